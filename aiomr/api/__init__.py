@@ -1,0 +1,1 @@
+"""The user's vocabulary: datasets, sources, jobs and job files."""

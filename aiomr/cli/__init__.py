@@ -1,0 +1,1 @@
+"""The `aiomr` command, one module for each subcommand."""

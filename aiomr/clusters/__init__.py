@@ -1,0 +1,1 @@
+"""Ways to start or reach a cluster. Each hands back a client."""

@@ -1,0 +1,1 @@
+"""The HTTP shell round the scheduler, and its journal."""

@@ -1,0 +1,1 @@
+"""Reading input and writing output."""

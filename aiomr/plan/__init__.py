@@ -1,0 +1,1 @@
+"""Steps, aggregates and the task context, and how steps fuse into stages."""

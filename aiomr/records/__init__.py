@@ -1,0 +1,1 @@
+"""Keys, columns and blocks of records."""

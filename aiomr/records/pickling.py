@@ -1,0 +1,66 @@
+"""Pickling users' keys and values."""
+
+import io
+import pickle
+import sys
+from types import FunctionType
+from typing import Any
+
+import cloudpickle
+
+
+def dumps(value: Any) -> bytes:
+    """Pickle for another process. Classes of the user's script travel with their instances."""
+    return cloudpickle.dumps(value, 5)  # type: ignore[no-any-return]
+
+
+class _LocalPickler(pickle.Pickler):
+    """Pickles for this process alone, so classes and functions need not be written out."""
+
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file, 5)
+        self.code: list[Any] = []
+
+    def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, type | FunctionType) and obj is not _held:
+            self.code.append(obj)
+            return _held, (len(self.code) - 1,)
+        return NotImplemented
+
+
+class _LocalUnpickler(pickle.Unpickler):
+    code: list[Any]
+
+    def find_class(self, module: str, name: str) -> Any:
+        if (module, name) == (__name__, _held.__name__):
+            return self.code.__getitem__
+        return super().find_class(module, name)
+
+
+def _held(index: int) -> Any:
+    """Stands in a local pickle for a class or function. `_LocalUnpickler` replaces it."""
+    raise pickle.UnpicklingError("a local pickle has left its process")
+
+
+def deep_copy(value: Any) -> Any:
+    """A copy such as another process would get."""
+    file = io.BytesIO()
+    pickler = _LocalPickler(file)
+    pickler.dump(value)
+    if not pickler.code:
+        return pickle.loads(file.getbuffer())
+    file.seek(0)
+    unpickler = _LocalUnpickler(file)
+    unpickler.code = pickler.code
+    return unpickler.load()
+
+
+def held_bytes(value: Any) -> int:
+    """About how much memory a value holds, with all that it refers to."""
+    kind = type(value)
+    if kind in (str, bytes, int, float, bool, type(None)):
+        return sys.getsizeof(value) + 8
+    file = io.BytesIO()
+    _LocalPickler(file).dump(value)
+    # Small objects take several times their pickle; the buffer of an array takes its own size.
+    return 100 + file.tell() * (1 if hasattr(value, "nbytes") else 4)

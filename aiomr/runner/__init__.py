@@ -1,0 +1,1 @@
+"""Carries out one attempt. The only place where user code runs."""

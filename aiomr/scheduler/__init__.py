@@ -1,0 +1,1 @@
+"""The scheduling state machine: no I/O, no clock, no asyncio."""

@@ -1,0 +1,1 @@
+"""Pulls assignments, supervises runners, and serves and fetches shuffle data."""
