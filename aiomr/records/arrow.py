@@ -11,17 +11,23 @@ TEXT = pa.large_string()
 BINARY = pa.large_binary()
 
 
+class _PandasHider:
+    @staticmethod
+    def find_spec(name: str, path: object, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
 def _keep_pandas_unloaded() -> None:
     """pyarrow imports pandas at its first conversion, which triples a runner's start-up and memory.
 
     It looks only once, so let it look while pandas is hidden. Calls that need pandas still import it.
     """
-    if "pandas" not in sys.modules:
-        sys.modules["pandas"] = None  # type: ignore[assignment]
-        try:
-            pa.array([], BINARY)
-        finally:
-            del sys.modules["pandas"]
+    sys.meta_path.insert(0, _PandasHider)
+    try:
+        pa.array([], BINARY)
+    finally:
+        sys.meta_path.remove(_PandasHider)
 
 
 _keep_pandas_unloaded()

@@ -28,7 +28,7 @@ def unpack_block(frame: Frame) -> Block:
 
 
 def _add(buffers: list[Bytes], data: Any) -> int:
-    view = memoryview(data if isinstance(data, bytes) else np.ascontiguousarray(data).view(np.uint8))
+    view = memoryview(data) if isinstance(data, bytes) else np.ascontiguousarray(data).view(np.uint8).data
     buffers.append(view)
     if padding := -len(view) % 8:
         buffers.append(bytes(padding))

@@ -102,7 +102,7 @@ class Objects(Column):
 class Repeated(Column):
     """One immutable value in every row: a file's path, None, the 1 of a count."""
 
-    value: None | bool | int | str
+    value: bool | int | str | None
     rows: int
 
     def __len__(self) -> int:
