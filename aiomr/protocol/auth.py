@@ -9,8 +9,9 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
+from aiomr.protocol import PROTOCOL_VERSION
 from aiomr.protocol.errors import UsageError
-from aiomr.protocol.routes import PROTOCOL_HEADER, PROTOCOL_VERSION
+from aiomr.protocol.routes import PROTOCOL_HEADER
 
 PROBLEM_TYPE = "application/problem+json"
 MAX_DETAIL_CHARS = 2000

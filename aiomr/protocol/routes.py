@@ -5,7 +5,6 @@ the public API. Every request carries the token, and `PROTOCOL_HEADER`.
 """
 
 PROTOCOL_HEADER = "Aiomr-Protocol"
-PROTOCOL_VERSION = 1  # its value, and `Hello.protocol`
 
 # Workers
 SYNC = "/rpc/sync"  # POST Sync -> Orders
