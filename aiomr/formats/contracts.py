@@ -75,6 +75,10 @@ class Reader(ABC):
     def read(self, split: Any) -> Iterator[Batch]:
         """No two of the records share a mutable object."""
 
+    def columnar(self) -> "Reader":
+        """A reader of the same splits and records that prefers typed columns to Python objects."""
+        return self
+
 
 class Writer(ABC):
     """Raises `UsageError`, naming the record, for one that the format cannot hold."""
