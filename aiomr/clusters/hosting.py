@@ -1,0 +1,127 @@
+"""What the host of a local cluster does, from its start to its clean-up."""
+
+import asyncio
+import contextlib
+import json
+import logging
+import os
+import shutil
+import signal
+import socket
+import sys
+import time
+from typing import Any
+
+from aiomr.coordinator.core import Core
+from aiomr.coordinator.server import CoordinatorSettings, start
+from aiomr.protocol.errors import ClusterError
+from aiomr.scheduler import events, views
+from aiomr.worker import machine, server
+from aiomr.worker.forks import ForkServer, WorkerProcess
+from aiomr.worker.server import WorkerSettings
+
+CANCEL_S = 5.0  # for cancelled jobs to remove what they had staged
+MAX_FALSE_STARTS = 3
+
+log = logging.getLogger(__name__)
+
+
+async def host(line: dict[str, Any], workers: ForkServer | list[WorkerProcess]) -> None:
+    state_dir = line["state_dir"]
+    sock = socket.socket(fileno=line["listen_fd"])
+    coordinator = await start(CoordinatorSettings(state_dir, line["token"], sock=sock, embedded=True))
+    core = coordinator.core
+    _cancel_jobs(core)  # the program that wanted them is gone
+    settings = _worker_settings(line, coordinator.url)
+    if isinstance(workers, ForkServer):
+        working = [asyncio.create_task(server.run(settings[0], workers))]
+    else:
+        working = [asyncio.create_task(_keep_alive(*pair)) for pair in zip(settings, workers, strict=True)]
+    try:
+        await _until_told_to_end(working)
+        if _cancel_jobs(core):
+            await _settled(core)
+    finally:
+        core.closing = True  # our workers' leaving is no reason to give up their outputs
+        for task in working:
+            task.cancel()
+        results = await asyncio.gather(*working, return_exceptions=True)
+        states = {core.state(job) for job in views.job_ids(core.scheduler)}
+        await coordinator.close()
+    if line.get("temporary") and states <= {"succeeded"}:
+        shutil.rmtree(state_dir, ignore_errors=True)
+    for result in results:
+        if isinstance(result, Exception):
+            raise result
+
+
+def _worker_settings(line: dict[str, Any], url: str) -> list[WorkerSettings]:
+    count = line["workers"]
+    slots = line.get("slots") or machine.usable_cores()
+    return [
+        WorkerSettings(
+            url,
+            line["token"],
+            slots,
+            line.get("memory_bytes") or machine.default_memory_bytes() // count,
+            work_dir=os.path.join(line["state_dir"], "workers", str(number)),
+            name=f"local-{number}",
+            advertise="127.0.0.1",
+            cluster_slots=count * slots,
+        )
+        for number in range(count)
+    ]
+
+
+async def _until_told_to_end(working: list[asyncio.Task[None]]) -> None:
+    loop, told = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(sys.stdin.fileno(), told.set)
+    loop.add_signal_handler(signal.SIGTERM, told.set)
+    for task in working:
+        task.add_done_callback(lambda _: told.set())
+    await told.wait()
+    loop.remove_reader(sys.stdin.fileno())
+
+
+def _cancel_jobs(core: Core) -> bool:
+    running = list(core.running)
+    for job in running:
+        core.step(events.Cancel(job))
+    return bool(running)
+
+
+async def _settled(core: Core) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(CANCEL_S):
+            while (workers := views.workers(core.scheduler)) and (  # noqa: ASYNC110
+                core.running or any(worker.running for worker in workers)
+            ):
+                await asyncio.sleep(0.005)
+
+
+async def _keep_alive(settings: WorkerSettings, worker: WorkerProcess) -> None:
+    false_starts = 0
+    while True:
+        started_at = time.monotonic()
+        try:
+            worker.configure(json.dumps(settings._asdict()))
+            await _exit_of(worker)
+        finally:
+            worker.release()
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(_exit_of(worker), 1)
+            status = worker.close()
+        false_starts = false_starts + 1 if status > 0 and time.monotonic() - started_at < 30 else 0
+        if false_starts >= MAX_FALSE_STARTS:
+            raise ClusterError(f"worker {settings.name} keeps ending with exit status {status}")
+        log.warning("worker %s ended with status %d, and is replaced", settings.name, status)
+        worker = WorkerProcess()
+
+
+async def _exit_of(worker: WorkerProcess) -> None:
+    loop, gone = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(worker.socket.fileno(), gone.set)
+    try:
+        await gone.wait()
+    finally:
+        loop.remove_reader(worker.socket.fileno())
