@@ -1,0 +1,5 @@
+"""`python -m aiomr`."""
+
+from aiomr.cli.main import main
+
+main()

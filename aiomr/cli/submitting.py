@@ -1,0 +1,71 @@
+"""Running a job for a command, and reporting on it."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from aiomr.api.cluster import Cluster
+from aiomr.cli.finding import connected
+from aiomr.client.terminal import tell
+from aiomr.clusters.local import Local
+from aiomr.protocol.errors import UsageError
+
+if TYPE_CHECKING:
+    from aiomr.api.job import Job
+    from aiomr.protocol.jobs import JobFile
+
+detach_flag = click.option(
+    "--detach", is_flag=True, help="Print the job's id and return at once. Needs a URL."
+)
+progress_flag = click.option(
+    "--progress/--no-progress", default=None, help="Show how the job is doing [default: on a terminal]."
+)
+
+
+def cluster_for(url: str | None, detach: bool) -> Cluster:
+    if detach and not url:
+        raise UsageError(
+            "--detach needs a coordinator that outlives this command: give --url or set AIOMR_URL"
+        )
+    return Cluster(connected(url) if url else Local())
+
+
+def submit(
+    cluster: Cluster,
+    program: "JobFile",
+    options: dict[str, Any],
+    *,
+    detach: bool,
+    as_json: bool,
+    progress: bool | None,
+) -> None:
+    import msgspec
+
+    from aiomr.cli.printing import print_json
+    from aiomr.protocol.jobs import JOB_FILE_LOADER, Options, Submission, new_job_id
+
+    try:
+        submission = Submission(new_job_id(), JOB_FILE_LOADER, msgspec.convert(options, Options))
+        blob = msgspec.msgpack.encode(program)
+    except (msgspec.ValidationError, OverflowError, UnicodeEncodeError) as error:
+        raise UsageError(f"wrong option: {error}") from None
+    job = cluster.submit(submission, {"program": blob}, wait=not detach, progress=progress)
+    if program.output is None and not detach:
+        _print_records(job)
+    elif as_json:
+        print_json(job.view)
+    elif detach:
+        print(job.id)
+        tell(f"follow it with `aiomr status {job.id}`, or at {job.url}")
+    else:
+        tell(f"wrote {job.view.records:,} records to {program.output}")
+
+
+def _print_records(job: "Job") -> None:
+    from aiomr.cli.printing import print_data
+
+    try:
+        for _, lines in job.frames():
+            print_data(lines)
+    finally:
+        job.delete()
