@@ -5,7 +5,7 @@ from msgspec import Struct
 from aiomr.protocol.jobs import BlobName, Kept, Options, Plan
 
 PLAN_STAGE = -1  # the stage number of a job's planning task, whose name is "plan-0"
-MAX_LISTED_SKIPS = 1000  # in one task; the rest are only counted
+MAX_LISTED_SKIPS = 10_000  # in one task; the rest are only counted
 MAX_COUNTERS = 1000  # distinct names in one task
 
 
