@@ -23,6 +23,13 @@ class Delete(Struct, frozen=True):
     job: str
 
 
+class Rebuild(Struct, frozen=True):
+    """Make the job's lost kept records again. The outputs of the `damaged` attempts count as lost."""
+
+    job: str
+    damaged: list[str] = []
+
+
 class Disconnected(Struct, frozen=True):
     """The worker's long poll was closed from its side."""
 
@@ -33,7 +40,7 @@ class Tick(Struct, frozen=True):
     """Time has passed. Sent every `Settings.tick_s`."""
 
 
-Event = Submit | Cancel | Delete | Sync | Disconnected | Tick
+Event = Submit | Cancel | Delete | Rebuild | Sync | Disconnected | Tick
 
 
 class Journal(Struct, frozen=True):

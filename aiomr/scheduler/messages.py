@@ -1,0 +1,39 @@
+"""A job's failure, as its user reads it."""
+
+from aiomr.protocol.attempts import PLAN_STAGE, Fault
+from aiomr.protocol.views import JobError
+from aiomr.scheduler.state import Job, Task
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def finished_tasks(job: Job) -> int:
+    """How many tasks `resume` would keep."""
+    kept = (stage for stage in job.stages if stage.spec.output not in ("staged", "commit"))
+    return sum(len(stage.tasks) - len(stage.unfinished) - len(stage.lost) for stage in kept)
+
+
+def job_error(
+    job: Job, fault: Fault, task: Task | None = None, *, usage: bool = False, replay: bool = True
+) -> JobError:
+    """`replay` is whether running the task again under a debugger would show the cause."""
+    finished = finished_tasks(job)
+    lines = [fault.summary]
+    if fault.record is not None:
+        lines.append(f"  record: {fault.record}")
+    lines += [text.rstrip("\n") for text in (fault.traceback, fault.error) if text]
+    if task and task.stage.number != PLAN_STAGE and not usage and job.state == "running":
+        if replay and task.stage.spec.output != "commit":
+            lines.append(f"Debug it:  aiomr replay {job.id} {task.name} --pdb")
+        lines.append(f"Go on:     {'; '.join(_ways_on(job, fault, finished))}")
+    return JobError(fault, task.name if task else None, finished, usage, "\n".join(lines))
+
+
+def _ways_on(job: Job, fault: Fault, finished: int) -> list[str]:
+    ways = [f'resume="{job.id}" keeps {counted(finished, "finished task")}']
+    if fault.record is not None:
+        allowance = max(10, 10 * job.options.skip_bad_records)
+        ways.append(f"skip_bad_records={allowance} passes over such {'lines' if fault.line else 'records'}")
+    return ways
