@@ -1,15 +1,15 @@
 """`aiomr coordinator`."""
 
 import os
+import socket
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from aiomr.cli.flags import given, log_flags, size, tls_flags
 from aiomr.client.home import home
-from aiomr.client.terminal import tell
 from aiomr.client.tokens import checked_token, store_token, stored_token
-from aiomr.protocol.errors import ClusterError
+from aiomr.protocol.errors import UsageError
 from aiomr.protocol.limits import DAY_S, MIB, Limits
 
 if TYPE_CHECKING:
@@ -79,12 +79,10 @@ def coordinator(
 ) -> None:
     """Run a coordinator, which workers join and clients send jobs to.
 
-    Whoever has its token can run code on every worker. The token is AIOMR_TOKEN; without that, one is made and
-    stored for this URL, and `aiomr token` prints it. Started again on the same state folder, it goes on with its
-    jobs.
+    Whoever has its token can run code on every worker. The token is AIOMR_TOKEN; without that, one is made
+    and stored for this URL, and `aiomr token` prints it. Started again on the same state folder, it goes on
+    with its jobs.
     """
-    import socket
-
     import uvloop
 
     from aiomr.cli.server_log import start_log
@@ -92,17 +90,15 @@ def coordinator(
     from aiomr.scheduler.settings import Settings
 
     start_log(log_level, log_json)
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        sock = socket.create_server((host, port), family=family, backlog=4096)
-    except OSError as error:
-        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error
-        raise ClusterError(f"cannot listen on {host}, port {port}: {reason}") from None
-    port = sock.getsockname()[1]
-    url = f"{'https' if tls_cert else 'http'}://{f'[{host}]' if ':' in host else host or '0.0.0.0'}:{port}"
+    sock = _listening(host, port)  # first, as the port names the token and the state folder
+    address, port = sock.getsockname()[:2]
+    hosts = [socket.gethostname(), address] if address in ("0.0.0.0", "::") else [host, address]
+    urls = [
+        f"{'https' if tls_cert else 'http'}://{f'[{name}]' if ':' in name else name}:{port}" for name in hosts
+    ]
     settings = CoordinatorSettings(
         state_dir=state_dir or os.path.join(home(), f"coordinator-{port}"),
-        token=_token(url),
+        token=_token(urls),
         host=host,
         port=port,
         sock=sock,
@@ -112,22 +108,30 @@ def coordinator(
         limits=Limits(**given({**limits, "keep_s": keep_days and keep_days * DAY_S})),
         scheduler=Settings(**given({"worker_timeout_s": worker_timeout_s})),
     )
-    uvloop.run(_serve(settings))
+    uvloop.run(_serve(settings, urls[0]))
 
 
-def _token(url: str) -> str:
+def _listening(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise UsageError(f"cannot listen on {host}, port {port}: {error.strerror}") from None
+
+
+def _token(urls: list[str]) -> str:
     if token := os.environ.get("AIOMR_TOKEN"):
         return checked_token(token)
-    if not (token := stored_token(url)):  # after a restart, workers and clients still have the old one
-        token = os.urandom(24).hex()
-        try:
+    # After a restart, workers and clients still have the old one.
+    token = stored_token(urls[-1]) or os.urandom(24).hex()
+    try:
+        for url in urls:
             store_token(url, token)
-        except OSError as error:
-            raise ClusterError(f"cannot store a token: {error}. Set AIOMR_TOKEN or AIOMR_HOME") from None
+    except OSError as error:
+        raise UsageError(f"cannot store a token: {error}. Set AIOMR_TOKEN or AIOMR_HOME") from None
     return token
 
 
-async def _serve(settings: "CoordinatorSettings") -> None:
+async def _serve(settings: "CoordinatorSettings", url: str) -> None:
     import asyncio
     import logging
     import signal
@@ -139,8 +143,7 @@ async def _serve(settings: "CoordinatorSettings") -> None:
         asyncio.get_running_loop().add_signal_handler(number, received.put_nowait, number)
     server = await start(settings)
     try:
-        logging.getLogger("aiomr.coordinator").info("listening on %s", server.url)
-        tell(f"add a worker with: aiomr worker --url {server.url}")
+        logging.getLogger("aiomr.coordinator").info("listening on %s", url)
         number = await received.get()
     finally:
         await server.close()

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 def usual_url() -> str | None:
     """With no URL given: the default one, unless just one other coordinator was started on this machine."""
-    if not stored_token(DEFAULT_URL) and len(urls := stored_urls()) == 1:
+    urls = stored_urls()
+    if DEFAULT_URL not in urls and len({stored_token(url) for url in urls}) == 1:
         return urls[0]
     return DEFAULT_URL if known_token(DEFAULT_URL) else None
 

@@ -1,5 +1,6 @@
 """`aiomr replay`."""
 
+import os
 import tempfile
 from typing import TYPE_CHECKING
 
@@ -8,9 +9,10 @@ import click
 from aiomr.cli.finding import holder_of
 from aiomr.cli.flags import url_flag
 from aiomr.client.terminal import tell
+from aiomr.protocol.errors import Error, UsageError
 
 if TYPE_CHECKING:
-    from aiomr.protocol.attempts import Outcome
+    from aiomr.protocol.attempts import Assignment, Outcome
 
 
 @click.command()
@@ -29,9 +31,26 @@ def replay(job: str, task: str, debug: bool, url: str | None) -> None:
         from aiomr.runner.attempt import execute
         from aiomr.worker.replay import prepare
 
-        work = prepare(cluster.url, cluster.token, cluster.client().assignment(job, task), folder)
+        assignment = cluster.client().assignment(job, task)
+        if _writes(assignment):
+            raise UsageError(
+                f"{task} writes the job's output, and a replay changes nothing: replay an earlier task"
+            )
+        work = prepare(cluster.url, cluster.token, assignment, folder, os.environ.get("AIOMR_TLS_CA") or None)
+        os.environ["AIOMR_RUNNER"] = "1"
         outcome = execute(work, LoneLink(), on_error=_post_mortem if debug else None)
     _report(task, outcome)
+
+
+def _writes(assignment: "Assignment") -> bool:
+    import msgspec
+
+    from aiomr.plan.stages import Params
+
+    if not assignment.params:  # the planning task
+        return False
+    params = msgspec.msgpack.decode(assignment.params, type=Params)
+    return params.role == "commit" or params.output == "write"
 
 
 def _post_mortem(error: BaseException) -> None:
@@ -43,7 +62,6 @@ def _post_mortem(error: BaseException) -> None:
 
 def _report(task: str, outcome: "Outcome") -> None:
     from aiomr.protocol.attempts import Done, Failed, Planned
-    from aiomr.protocol.errors import Error
 
     if isinstance(outcome, Done):
         tell(f"{task} finished: {outcome.tally.records_in:,} records in, {outcome.tally.records_out:,} out")

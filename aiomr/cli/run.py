@@ -1,6 +1,5 @@
 """`aiomr run`."""
 
-import glob
 import json
 import os
 import sys
@@ -12,6 +11,7 @@ import click
 from aiomr.cli.flags import json_flag, url_flag
 from aiomr.cli.run_flags import assignments, job_flags, options_of, reader_flags, writer_flags
 from aiomr.cli.submitting import cluster_for, detach_flag, progress_flag, submit
+from aiomr.formats.paths import absolute
 from aiomr.protocol.errors import UsageError
 
 STDIN_NAME = "stdin"
@@ -71,9 +71,9 @@ def run(
 ) -> None:
     """Run a job file on some input.
 
-    JOB.py defines `mapper(key, value)`, and maybe `combiner` and `reducer(key, values)`; or `pipeline(records)`,
-    which takes a Dataset and returns one. Each INPUT is a file, a folder, a glob, an s3:// URL, or - for standard
-    input. With no URL, the job runs on every core of this machine.
+    JOB.py defines `mapper(key, value)`, and maybe `combiner` and `reducer(key, values)`; or
+    `pipeline(records)`, which takes a Dataset and returns one. Each INPUT is a file, a folder, a glob, an
+    s3:// URL, or - for standard input. With no URL, the job runs on every core of this machine.
 
     With --json, records are printed as JSON Lines; with -o or --detach, the job itself is printed.
     """
@@ -106,12 +106,6 @@ def run(
         submit(cluster, program, options, detach=detach, as_json=as_json, progress=progress)
 
 
-def absolute(path: str) -> str:
-    if not path:
-        raise UsageError("a path cannot be empty")
-    return path if "://" in path else os.path.join(os.getcwd(), os.path.expanduser(path))
-
-
 def _printed_encoding(flags: dict[str, Any], as_json: bool) -> Any:
     encoding = flags["output_format"] or ("jsonl" if as_json else "text")
     if encoding not in ("text", "jsonl"):
@@ -133,13 +127,7 @@ def _input_paths(
 ) -> list[str]:
     if inputs.count("-") > 1:
         raise UsageError("standard input can be read only once")
-    return [_standard_input(code, stack, remote) if path == "-" else _input_path(path) for path in inputs]
-
-
-def _input_path(path: str) -> str:
-    if "://" in path or path.startswith("~") or os.path.exists(path) or not glob.has_magic(path):
-        return absolute(path)
-    return os.path.join(glob.escape(os.getcwd()), path)
+    return [_standard_input(code, stack, remote) if path == "-" else absolute(path) for path in inputs]
 
 
 def _standard_input(code: dict[str, bytes], stack: ExitStack, remote: bool) -> str:

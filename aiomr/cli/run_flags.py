@@ -145,7 +145,14 @@ writer_flags = together(
         callback=_names,
         help="CSV: the columns, in order.",
     ),
-    click.option("--output-delimiter", "write_delimiter", callback=_unescaped, help="CSV: between fields."),
+    click.option(
+        "--output-delimiter",
+        "write_delimiter",
+        callback=_unescaped,
+        help="Between records of text, or fields of CSV.",
+    ),
+    _switch("--output-header/--no-output-header", "write_header", "CSV: write a header [default: yes]."),
+    click.option("--output-errors", "write_errors", metavar="HOW", help="Text: for what UTF-8 cannot hold."),
     click.option(
         "--schema",
         "write_schema",

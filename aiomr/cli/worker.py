@@ -8,6 +8,7 @@ from aiomr.cli.flags import given, log_flags, tls_flags, url_flag
 from aiomr.client.tokens import DEFAULT_URL, checked_url, token_for
 from aiomr.clusters.local import MAX_SLOTS, checked_memory
 from aiomr.protocol.errors import ClusterError, UsageError
+from aiomr.worker.server import WorkerSettings, run
 
 
 @click.command()
@@ -32,6 +33,12 @@ from aiomr.protocol.errors import ClusterError, UsageError
 @click.option(
     "--port", type=click.IntRange(0, 65535), help="For other workers' fetches [default: a free one]."
 )
+@click.option(
+    "--drain-s",
+    type=click.FloatRange(0, 1e9),
+    metavar="S",
+    help=f"How long to go on after SIGTERM [default: {WorkerSettings._field_defaults['drain_s']:g}].",
+)
 @tls_flags
 @log_flags
 def worker(url: str | None, memory: str | None, log_level: str, log_json: bool, **flags: Any) -> None:
@@ -43,7 +50,6 @@ def worker(url: str | None, memory: str | None, log_level: str, log_json: bool, 
     import uvloop
 
     from aiomr.cli.server_log import start_log
-    from aiomr.worker.server import WorkerSettings, run
 
     start_log(log_level, log_json)
     url = checked_url(url or DEFAULT_URL)

@@ -62,7 +62,9 @@ class Local(Deployment):
     def close(self) -> None:
         if self._own:
             self._own.transport.close()
-        self._host.close()
+            self._host.close()
+        else:
+            self._host.discard()
         for visit in self._visits:
             visit.close()
 

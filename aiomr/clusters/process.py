@@ -84,6 +84,18 @@ class HostProcess:
             time.sleep(0.001)
         os.close(self._log_fd)
 
+    def discard(self) -> None:
+        """End a host that was never used, without waiting for it to start."""
+        if self._closed or self._pid != os.getpid():
+            return
+        if self.alive():
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self.close()
+        if is_temporary(self.folder):
+            import shutil
+
+            shutil.rmtree(self.folder.path, ignore_errors=True)
+
     def release(self) -> None:
         _running.discard(self)
         self._pipe.close()
