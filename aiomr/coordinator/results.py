@@ -62,7 +62,7 @@ class Results:
             await self._session.close()
 
     async def frames(self, job: str) -> AsyncGenerator[bytes]:
-        """Each frame once, in order, whatever is lost on the way. Raises `Error` if the rest cannot be had."""
+        """Each frame once, in order, whatever is lost meanwhile. Raises `Error` if that cannot be."""
         done_parts = done_frames = 0
         patience = _Patience(4 * self._core.settings.scheduler.worker_timeout_s)
         with self._core.reading(job):

@@ -10,7 +10,8 @@ from aiomr.protocol.views import LogView
 _ROW_BYTES = 64  # counted for each piece, so that many tiny ones are bounded too
 _ADD = """
 INSERT INTO logs VALUES (?, ?, ?, ?, ?, ?)
-ON CONFLICT (job, attempt, start) DO UPDATE SET text = excluded.text WHERE length(excluded.text) > length(text)
+ON CONFLICT (job, attempt, start) DO UPDATE SET text = excluded.text
+WHERE length(excluded.text) > length(text)
 """
 _PAGE = """
 WITH page AS (
