@@ -5,8 +5,11 @@ import pickle
 import sys
 from types import FunctionType
 from typing import Any
+from weakref import WeakSet
 
 import cloudpickle
+
+_holding_script_code: WeakSet[type] = WeakSet()
 
 
 def dumps(value: Any) -> bytes:
@@ -44,11 +47,15 @@ def _held(index: int) -> Any:
 
 def deep_copy(value: Any) -> Any:
     """A copy such as another process would get."""
+    if type(value) not in _holding_script_code:
+        try:
+            return pickle.loads(pickle.dumps(value, 5))
+        except (pickle.PicklingError, AttributeError):  # plain pickle cannot find a class or function
+            if type(value).__module__ != "builtins":
+                _holding_script_code.add(type(value))
     file = io.BytesIO()
     pickler = _LocalPickler(file)
     pickler.dump(value)
-    if not pickler.code:
-        return pickle.loads(file.getbuffer())
     file.seek(0)
     unpickler = _LocalUnpickler(file)
     unpickler.code = pickler.code
@@ -64,3 +71,22 @@ def held_bytes(value: Any) -> int:
     _LocalPickler(file).dump(value)
     # Small objects take several times their pickle; the buffer of an array takes its own size.
     return 100 + file.tell() * (1 if hasattr(value, "nbytes") else 4)
+
+
+class _StablePickler(pickle.Pickler):
+    def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, type | FunctionType) and obj is not str:
+            return str, (obj.__qualname__,)
+        return NotImplemented
+
+
+def stable_bytes(value: Any) -> bytes:
+    """Bytes that an equal value gives again in another run of the script, unlike `dumps`."""
+    file = io.BytesIO()
+    pickler = _StablePickler(file, 5)
+    pickler.fast = True  # no memo, so which objects are shared makes no difference
+    try:
+        pickler.dump(value)
+    except (RecursionError, ValueError):  # it holds itself
+        return dumps(value)
+    return file.getvalue()

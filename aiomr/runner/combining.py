@@ -1,0 +1,97 @@
+"""Combining a map task's records before the shuffle, for as long as that pays."""
+
+from typing import Any
+
+import numpy as np
+
+from aiomr.plan.aggregates import Aggregate
+from aiomr.plan.steps import Reduce
+from aiomr.records.blocks import Block
+from aiomr.records.columns import Column, Objects
+from aiomr.records.groups import Groups, distinct, gather
+from aiomr.runner.aggregating import folding
+from aiomr.runner.calls import NOT_THE_RECORD
+from aiomr.runner.collector import Collector
+from aiomr.runner.faults import TaskFailure
+from aiomr.runner.grouped import units_of
+from aiomr.runner.state import Attempt
+from aiomr.runner.streams import reducing
+
+SAMPLE_ROWS = 1 << 15
+# Records for each key at which combining saves more than it costs. A Python call for each key costs about
+# as much as shuffling several typed records, but less than pickling objects.
+WORTH_A_KERNEL = 2.0
+WORTH_CALLS = 8.0
+
+
+class Combiner:
+    def __init__(self, attempt: Attempt, step: Reduce) -> None:
+        self._attempt = attempt
+        reducer = attempt.job.load(step.function) if step.aggregate else None
+        self._folding = folding(reducer) if isinstance(reducer, Aggregate) else None
+        self._function: Any = self._folding.combine if self._folding else attempt.job.load(step.combine)
+        # Only the reducer sees all of a key, and so can skip it whole.
+        if attempt.may_skip or attempt.options.record_timeout_s:
+            self._function = None
+        self._vectorised = bool(self._folding and self._folding.kernel)
+
+    def lift(self, block: Block) -> Block:
+        return Block(block.keys, self._folding.lift(block.values)) if self._folding else block
+
+    def combine(self, block: Block) -> Block:
+        worth = WORTH_A_KERNEL if self._vectorised or isinstance(block.values, Objects) else WORTH_CALLS
+        small = len(block) <= SAMPLE_ROWS
+        if not (self._function or self._vectorised) or not (small or _may_repeat(block.keys, worth)):
+            return block
+        keys, codes = distinct(block.keys)
+        if not small and len(block) < len(keys) * WORTH_A_KERNEL:
+            return block
+        groups = gather(keys, codes, block.values)
+        if self._folding and (values := self._folding.combined(groups)):
+            return Block(keys, values)
+        return self._called(groups, 1 if small else worth) if self._function else block
+
+    def _called(self, groups: Groups, least_values: float) -> Block:
+        """Keys with only a few values are passed on as they are."""
+        sizes = groups.sizes()
+        many = sizes >= least_values
+        owners = np.repeat(np.arange(len(groups)), sizes)
+        rest = np.flatnonzero(~many[owners])
+        blocks = [Block(groups.keys.take(owners[rest]), groups.values.take(rest))]
+        bounds = np.concatenate([[0], np.cumsum(sizes[many])])
+        chosen = Groups(
+            groups.keys.take(np.flatnonzero(many)), bounds, groups.values.take(np.flatnonzero(many[owners]))
+        )
+        self._attempt.context.combining = True
+        try:
+            blocks += self._results(chosen)
+        finally:
+            self._attempt.context.combining = False
+        return Block.concat(blocks)
+
+    def _results(self, groups: Groups) -> list[Block]:
+        attempt, blocks = self._attempt, []
+        collector = Collector(for_shuffle=True, careful=False)
+        for units, _ in units_of(attempt, groups):
+            rows = iter(range(len(units.keys)))
+            pairs = reducing(self._function)((units.keys[row], units.values[row]) for row in rows)
+            try:
+                while collector.fill(pairs, collector.room):
+                    blocks.append(collector.flush(len(collector.keys)).typed())
+            except NOT_THE_RECORD:
+                raise
+            except BaseException as error:
+                if attempt.on_error:
+                    attempt.on_error(error)
+                who = "reducer" if self._folding else "combiner"
+                raise TaskFailure(
+                    units.fault(next(rows, len(units.keys)) - 1, who, error, attempt.job.lines)
+                ) from None
+        return [*blocks, collector.flush(len(collector.keys)).typed()] if collector.keys else blocks
+
+
+def _may_repeat(keys: Column, times: float) -> bool:
+    """Judges by a sample, as the birthday problem does: n rows over d keys repeat about n² / 2d times."""
+    sample = keys.take(np.arange(SAMPLE_ROWS) * 2654435761 % len(keys))
+    repeats = SAMPLE_ROWS - len(distinct(sample)[0])
+    return 2 * repeats * len(keys) >= SAMPLE_ROWS**2 * min(times, len(keys) / SAMPLE_ROWS) / 2
