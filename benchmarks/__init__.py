@@ -1,0 +1,1 @@
+"""Benchmarks of aiomr against its peers: `python -m benchmarks --help`."""
