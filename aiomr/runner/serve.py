@@ -2,7 +2,6 @@
 
 import contextlib
 import faulthandler
-import io
 import logging
 import mmap
 import os
@@ -96,10 +95,11 @@ def _capture_log(log_fd: int) -> None:
     os.dup2(log_fd, 1)
     os.dup2(log_fd, 2)
     os.close(log_fd)
-    for stream in (sys.stdout, sys.stderr):
-        assert isinstance(stream, io.TextIOWrapper)
-        # By lines, so that what was printed before a crash is not lost in a buffer.
-        stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
+    # By lines, so that what was printed before a crash is not lost in a buffer.
+    sys.stdout, sys.stderr = (
+        open(fd, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
+        for fd in (1, 2)
+    )
     faulthandler.enable(all_threads=False)
     logging.basicConfig(level=logging.INFO, format="%(levelname)s %(name)s: %(message)s")
 
