@@ -5,13 +5,13 @@ import contextlib
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
 
 from aiomr.coordinator.blobs import Blobs
 from aiomr.coordinator.clock import Clock
 from aiomr.coordinator.journal import Journal
 from aiomr.coordinator.pacer import Pacer
 from aiomr.coordinator.polls import Polls
+from aiomr.coordinator.retention import EndedJob, expired
 from aiomr.coordinator.settings import CoordinatorSettings
 from aiomr.coordinator.task_logs import TaskLogs
 from aiomr.protocol.auth import Refusal
@@ -20,7 +20,6 @@ from aiomr.protocol.jobs import BlobName, JobState, Submission
 from aiomr.protocol.sync import Log, Orders, Sync
 from aiomr.protocol.views import JobView
 from aiomr.scheduler import events, views
-from aiomr.scheduler.entries import Entry
 from aiomr.scheduler.machine import Scheduler
 
 PERMIT_PAUSE_S = 2.0  # after a restart, for the calls that the last boot allowed
@@ -31,27 +30,22 @@ log = logging.getLogger(__name__)
 class Core:
     def __init__(self, settings: CoordinatorSettings, journal: Journal) -> None:
         self.settings, self.limits, self.journal = settings, settings.limits, journal
-        timing = settings.scheduler
-        self.clock = Clock(
-            stall_s=timing.tick_s + min(timing.worker_timeout_s, timing.lease_s) / 4,
-            grace_s=timing.worker_timeout_s,
-        )
+        self.clock = Clock()
         now_s = self.clock.now_s()
-        self.used_at_s: dict[str, float] = {}  # has every job, hidden ones too
-        self.scheduler = Scheduler(journal.boot, timing, now_s, self._replay())
-        self.used_at_s = {job: 0.0 for job in self.used_at_s if self._is_scheduled(job)}
+        self.scheduler = Scheduler(journal.boot, settings.scheduler, now_s, journal.replay())
         self.blobs = Blobs(journal)
         self.task_logs = TaskLogs(journal, self.limits.job_log_bytes)
         self.pacer = Pacer(now_s + PERMIT_PAUSE_S if journal.boot > 1 else 0.0)
         self.polls = Polls(journal, lambda worker: self.scheduler.orders(worker, self.clock.now_s()))
-        self.readers: Counter[str] = Counter()  # of each job's kept records, just now
+        self._readers: Counter[str] = Counter()  # of each job's kept records, just now
+        self._read_at_s: dict[str, float] = {}
         self.totals: Counter[tuple[str, str]] = Counter()  # by metric and label
         self.closing = False
         # Each running job, with a flag that is set when it ends.
-        self.running = {job: asyncio.Event() for job in self.used_at_s if self.state(job) == "running"}
+        self.running = {job: asyncio.Event() for job in self.jobs() if self.state(job) == "running"}
         self._ended_mark = 0
 
-    def step(self, event: Any) -> None:
+    def step(self, event: events.Event) -> None:
         for command in self.scheduler.step(event, self.clock.now_s()):
             match command:
                 case events.Wake():
@@ -68,15 +62,42 @@ class Core:
             self._ended_mark = self.journal.mark
 
     def tick(self) -> None:
-        if self.clock.trusts_silence():
-            self.step(events.Tick())
-        self.polls.wake_for_drops(lambda: {worker.id for worker in views.workers(self.scheduler)})
+        self.step(events.Tick())
+        self.polls.wake_for_drops(self.scheduler.workers)
+
+    def sweep(self) -> None:
+        """Delete the ended jobs that are past a limit."""
+        ended = [
+            EndedJob(
+                max(self._read_at_s.get(job, 0.0), views.ended_at(self.scheduler, job) or 0.0),
+                job,
+                0 if self.settings.embedded else views.kept_bytes(self.scheduler, job),
+                in_use=job in self._readers,
+            )
+            for job in self.jobs()
+            if job not in self.running
+        ]
+        for job, limit in expired(ended, self.limits, self.clock.now_s()):
+            log.info("job expired", extra={"job": job, "limit": limit})
+            self.totals["jobs_expired", limit] += 1
+            self.step(events.Delete(job))
+
+    def holds(self, job: str) -> bool:
+        """True also of a deleted job that has yet to clear up, or whose records a running job reads."""
+        return job in self.scheduler.jobs
+
+    def exists(self, job: str) -> bool:
+        return self.holds(job) and not self.scheduler.jobs[job].deleted
+
+    def jobs(self) -> list[str]:
+        """Hidden ones too."""
+        return list(filter(self.exists, self.scheduler.jobs))
 
     def state(self, job: str) -> JobState:
         return views.state(self.scheduler, job)
 
     def require(self, job: str) -> None:
-        if job not in self.used_at_s:
+        if not self.exists(job):
             raise Refusal(404, f"there is no job {job!r}: it was never submitted, or was deleted or expired")
 
     async def view(self, job: str, wait_s: float = 0.0) -> JobView:
@@ -100,9 +121,10 @@ class Core:
     ) -> JobView:
         """Start a job, unless its id is known, and return once it is on disk."""
         job = submission.id
-        is_new = job not in self.used_at_s
-        if is_new:
+        if is_new := not self.holds(job):
             self._admit(submission, blobs, request_digest)
+        elif not self.exists(job):
+            raise Refusal(409, f"job {job} is being deleted: try again later")
         try:
             await self.journal.durable()
         except Refusal:
@@ -131,28 +153,16 @@ class Core:
     @contextlib.contextmanager
     def reading(self, job: str) -> Iterator[None]:
         """Keeps a job from expiring while its records are read."""
-        self.readers[job] += 1
+        self._readers[job] += 1
         try:
             yield
         finally:
-            self.readers -= Counter([job])
+            self._readers -= Counter([job])
             self._touch(job)
 
-    def _replay(self) -> Iterator[tuple[str, Entry]]:
-        for job, entry in self.journal.replay():
-            self.used_at_s[job] = 0.0
-            yield job, entry
-
-    def _is_scheduled(self, job: str) -> bool:
-        try:
-            self.state(job)
-        except KeyError:
-            return False
-        return True
-
     def _touch(self, job: str) -> None:
-        if job in self.used_at_s:
-            self.used_at_s[job] = self.clock.now_s()
+        if self.holds(job):
+            self._read_at_s[job] = self.clock.now_s()
 
     def _admit(self, submission: Submission, blobs: Mapping[BlobName, Bytes], request_digest: bytes) -> None:
         self.journal.require_health()
@@ -164,7 +174,7 @@ class Core:
             self.blobs.put(job, name, data)
         if request_digest:
             self.blobs.put(job, "request", request_digest)
-        self.used_at_s[job], self.running[job] = 0.0, asyncio.Event()
+        self.running[job] = asyncio.Event()
         for used in submission.uses:
             self._touch(used)
         self.totals["jobs_submitted", ""] += 1
@@ -175,7 +185,7 @@ class Core:
         self._ended_mark = -1  # known once the rest of this step's entries are written
         if ended := self.running.pop(job, None):
             ended.set()
-            state = self.state(job) if self._is_scheduled(job) else "cancelled"
+            state = self.state(job) if self.exists(job) else "cancelled"
             self.totals["jobs_ended", state] += 1
             log.info("job ended", extra={"job": job, "state": state})
         self.pacer.forget(job)
@@ -183,12 +193,12 @@ class Core:
 
     def _forget(self, job: str) -> None:
         self._end(job)
-        self.used_at_s.pop(job, None)
+        self._read_at_s.pop(job, None)
         self.task_logs.forget(job)
         self.journal.forget(job)
 
     def _store_log(self, piece: Log, worker: str) -> None:
-        if piece.job in self.used_at_s:
+        if self.exists(piece.job):
             task, name = views.attempt_label(self.scheduler, piece.attempt) or ("", worker)
             self.task_logs.add(piece, task, name)
 
@@ -200,7 +210,6 @@ class Core:
             log.info("worker joined", extra={"worker": hello.name, "url": hello.url, "slots": hello.slots})
 
     def _hung_up(self, worker: str) -> None:
-        # After a stall of ours, a worker may just have tired of waiting for an answer.
-        if not self.closing and not self.polls.is_polling(worker) and self.clock.trusts_silence():
+        if not self.closing and not self.polls.is_polling(worker):
             log.info("worker hung up", extra={"worker_id": worker})
             self.step(events.Disconnected(worker))

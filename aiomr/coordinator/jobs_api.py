@@ -53,7 +53,7 @@ class JobsApi:
         status=201,
         body=JobRequest,
         headers={KEY_HEADER: "A repeat with the same key and body returns the first one's job."},
-        refusals=(400, 413, 429, 507),
+        refusals=(409, 413, 429, 507),
     )
     async def submit_job(self, request: web.Request, query: NoQuery) -> web.Response:
         """Submit a job. The answer comes once the job is on the coordinator's disk."""
@@ -65,7 +65,7 @@ class JobsApi:
             # Of the request as understood, so that a client may lay out its JSON anew for a repeat.
             digest = hashlib.sha256(_canonical(wanted)).digest()
         submission, blobs = to_submission(wanted, job)
-        is_repeat = job in self._core.used_at_s
+        is_repeat = self._core.holds(job)
         view = await self._core.submit(submission, blobs, digest)
         if is_repeat and [chunk async for chunk in self._core.blobs.chunks(job, "request")] != [digest]:
             raise Refusal(422, f"this {KEY_HEADER} was used for a different request, which made job {job}")
@@ -75,7 +75,7 @@ class JobsApi:
     async def list_jobs(self, request: web.Request, query: JobsQuery) -> web.Response:
         """List jobs, newest first."""
         scheduler, now_s = self._core.scheduler, self._core.clock.now_s()
-        ids = list(views.job_ids(scheduler))
+        ids = views.job_ids(scheduler)
         end = bisect.bisect_left(
             ids, query.before, key=lambda job: views.job(scheduler, job, now_s).submitted_at
         )

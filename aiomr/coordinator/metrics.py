@@ -57,15 +57,19 @@ class _Cluster(Collector):
 
     def _jobs(self) -> Iterator[Metric]:
         core, now_s = self._core, self._core.clock.now_s()
-        states = Counter(map(core.state, core.used_at_s))
+        states = Counter(map(core.state, core.jobs()))
         yield _by_state("aiomr_jobs", "Jobs known.", {state: states[state] for state in get_args(JobState)})
-        stages = [stage for job in core.running for stage in views.job(core.scheduler, job, now_s).stages]
+        stages = [
+            stage
+            for job in filter(core.exists, core.running)
+            for stage in views.job(core.scheduler, job, now_s).stages
+        ]
         tasks = {
             "waiting": sum(max(0, stage.tasks - stage.done - stage.running) for stage in stages),
             "running": sum(stage.running for stage in stages),
         }
         yield _by_state("aiomr_tasks", "Unfinished tasks of running jobs.", tasks)
-        kept_bytes = sum(views.kept_bytes(core.scheduler, job) for job in core.used_at_s)
+        kept_bytes = sum(views.kept_bytes(core.scheduler, job) for job in core.jobs())
         yield GaugeMetricFamily("aiomr_kept_bytes", "Records kept on the workers' disks.", kept_bytes)
 
     def _workers(self) -> Iterator[Metric]:

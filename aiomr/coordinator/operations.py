@@ -1,7 +1,8 @@
 """How a public route is declared: once, for the router, the sign-in rules and the OpenAPI document."""
 
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, TypeVar
 
 from aiohttp import web
 from msgspec import Meta, Struct
@@ -23,14 +24,15 @@ class PageQuery(NoQuery):
     offset: Annotated[int, Meta(ge=0, le=2**31, description="How many items to pass over.")] = 0
 
 
-class Operation(NamedTuple):
+@dataclass(frozen=True)
+class Operation:
     method: str
     path: str
     answer: Any = None  # the type of a JSON body, the media type of another, or None for no body
     status: int = 200
     query: type[NoQuery] = NoQuery
     body: Any = None
-    headers: Mapping[str, str] = {}  # optional request headers, with what they do
+    headers: Mapping[str, str] = field(default_factory=dict)  # optional ones, with what they do
     refusals: tuple[int, ...] = ()
     # What opens it, besides the token.
     opened_by: Literal["token", "session", "ticket", "nothing"] = "token"

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 from aiomr.coordinator.journal import Journal
 from aiomr.protocol.attempts import Assignment
@@ -32,12 +32,12 @@ class Polls:
         if bell := self._bells.get(worker):
             bell.set()
 
-    def wake_for_drops(self, alive: Callable[[], set[str]]) -> None:
-        if self._drops:
-            for worker in self._drops.keys() - alive():
-                del self._drops[worker]  # if it comes back, it says what it holds
-            for worker in self._drops:
+    def wake_for_drops(self, workers: Container[str]) -> None:
+        for worker in list(self._drops):
+            if worker in workers:
                 self.wake(worker)
+            else:
+                del self._drops[worker]  # if it comes back, it says what it holds
 
     async def poll(self, worker: str, wait_s: float, connected: Callable[[], bool]) -> Orders:
         """Wait for orders. One that a newer poll has replaced, or whose caller has gone, takes none."""

@@ -61,7 +61,7 @@ class Rpc:
         want = from_msgpack(await self._body(request), _WANT_PERMITS)
         if not (0 < want.rate_per_s < math.inf and want.count >= 0):
             raise Refusal(422, "a rate must be positive and finite, and a count not negative")
-        self._core.require(want.job)
+        self._held(want.job)
         return _response(self._core.pacer.grant(want, self._core.clock.now_s()))
 
     async def submit(self, request: web.Request) -> web.Response:
@@ -96,7 +96,8 @@ class Rpc:
             raise Refusal(404, f"job {job} has no stage {stage!r}") from None
 
     async def assignment(self, request: web.Request) -> web.Response:
-        job, task = self._job(request), request.match_info["task"]
+        job, task = request.match_info["job"], request.match_info["task"]
+        self._core.require(job)
         try:
             return _response(views.assignment(self._core.scheduler, job, task))
         except KeyError:
@@ -123,5 +124,9 @@ class Rpc:
         return await read_body(request, self._core.limits.submission_bytes)
 
     def _job(self, request: web.Request) -> str:
-        self._core.require(job := request.match_info["job"])
+        return self._held(request.match_info["job"])
+
+    def _held(self, job: str) -> str:
+        if not self._core.holds(job):
+            self._core.require(job)
         return job

@@ -2,14 +2,12 @@
 
 import asyncio
 import logging
-import math
 import socket
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any
 
-import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
@@ -20,14 +18,12 @@ from aiomr.coordinator.jobs_api import JobsApi
 from aiomr.coordinator.journal import Journal
 from aiomr.coordinator.operations import NoQuery, Operation, operations_of
 from aiomr.coordinator.results import Results
-from aiomr.coordinator.retention import EndedJob, expired
 from aiomr.coordinator.rpc import Rpc
 from aiomr.coordinator.sessions import SignIn
 from aiomr.coordinator.settings import CoordinatorSettings
 from aiomr.protocol.auth import guard
 from aiomr.protocol.errors import ClusterError
 from aiomr.protocol.tls import server_context
-from aiomr.scheduler import events, views
 
 __all__ = ["Coordinator", "CoordinatorSettings", "start"]
 
@@ -70,9 +66,9 @@ async def start(settings: CoordinatorSettings) -> Coordinator:
         url = _url(sock, settings, "https" if tls else "http")
         await web.SockSite(runner, sock, ssl_context=tls, backlog=BACKLOG).start()
         sweep_s = min(SWEEP_S, settings.limits.keep_s)
-        for interval_s, chore in (settings.scheduler.tick_s, core.tick), (sweep_s, lambda: sweep(core)):
+        for interval_s, chore in (settings.scheduler.tick_s, core.tick), (sweep_s, core.sweep):
             resources.callback(asyncio.create_task(_repeat(interval_s, chore)).cancel)
-        log.info("coordinator started", extra={"url": url, "boot": journal.boot, "jobs": len(core.used_at_s)})
+        log.info("coordinator started", extra={"url": url, "boot": journal.boot, "jobs": len(core.jobs())})
         return Coordinator(url, app, core, resources.pop_all())
 
 
@@ -129,24 +125,3 @@ async def _repeat(interval_s: float, chore: Callable[[], None]) -> None:
             chore()
         except Exception:
             log.exception("a periodic chore failed, and will be tried again")
-
-
-def sweep(core: Core) -> None:
-    """Delete the ended jobs that are past a limit."""
-    scheduler, limits = core.scheduler, core.limits
-    if core.settings.embedded:
-        limits = msgspec.structs.replace(limits, kept_bytes=math.inf)
-    ended = [
-        EndedJob(
-            max(used_at_s, views.ended_at(scheduler, job) or 0.0),
-            job,
-            views.kept_bytes(scheduler, job),
-            in_use=job in core.readers,
-        )
-        for job, used_at_s in core.used_at_s.items()
-        if job not in core.running
-    ]
-    for job, limit in expired(ended, limits, core.clock.now_s()):
-        log.info("job expired", extra={"job": job, "limit": limit})
-        core.totals["jobs_expired", limit] += 1
-        core.step(events.Delete(job))
