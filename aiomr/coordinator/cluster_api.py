@@ -1,5 +1,7 @@
 """The public routes that are about the cluster rather than one job."""
 
+from typing import Any
+
 from aiohttp import web
 from msgspec import Struct
 
@@ -66,7 +68,7 @@ class ClusterApi:
 
         return metrics_response(self._core)
 
-    @Operation("GET", "/openapi.json", dict[str, object])
+    @Operation("GET", "/openapi.json", dict[str, Any])
     async def get_openapi(self, request: web.Request, query: NoQuery) -> web.Response:
         """Describe this API."""
         from aiomr.coordinator.openapi import document
