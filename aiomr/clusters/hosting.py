@@ -39,7 +39,8 @@ async def host(line: dict[str, Any], workers: ForkServer | list[WorkerProcess]) 
         working = [asyncio.create_task(_keep_alive(*pair)) for pair in zip(settings, workers, strict=True)]
     try:
         await _until_told_to_end(working)
-        if _cancel_jobs(core):
+        _cancel_jobs(core)
+        if not any(task.done() for task in working):
             await _settled(core)
     finally:
         core.closing = True  # our workers' leaving is no reason to give up their outputs
@@ -83,11 +84,9 @@ async def _until_told_to_end(working: list[asyncio.Task[None]]) -> None:
     loop.remove_reader(sys.stdin.fileno())
 
 
-def _cancel_jobs(core: Core) -> bool:
-    running = list(core.running)
-    for job in running:
+def _cancel_jobs(core: Core) -> None:
+    for job in list(core.running):
         core.step(events.Cancel(job))
-    return bool(running)
 
 
 async def _settled(core: Core) -> None:

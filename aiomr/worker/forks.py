@@ -19,7 +19,11 @@ def runner_environment() -> dict[str, str]:
     environment.pop("AIOMR_TOKEN", None)
     environment.pop("AIOMR_URL", None)
     jemalloc = filter(None, [environment.get("JE_ARROW_MALLOC_CONF"), "background_thread:false"])
-    return environment | {"PYTHONHASHSEED": "0", "JE_ARROW_MALLOC_CONF": ",".join(jemalloc)}
+    return environment | {
+        "AIOMR_RUNNER": "1",
+        "PYTHONHASHSEED": "0",
+        "JE_ARROW_MALLOC_CONF": ",".join(jemalloc),
+    }
 
 
 class TiedProcess:
