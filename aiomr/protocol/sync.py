@@ -17,6 +17,7 @@ class Hello(Struct, frozen=True):
     pid: int
     protocol: int
     outputs: list[str]  # attempts whose output files it holds, from this process or one before it
+    jobs: list[str] = []  # whose blobs it holds, so that a missed `Orders.ended` is made up for
 
 
 class Running(Struct, frozen=True, omit_defaults=True):

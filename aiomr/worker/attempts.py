@@ -134,6 +134,9 @@ class Attempts:
         self._parts.runners.forget(job_id)
         _in_background(_remove_job, job and job.path, self._parts.prefetcher.forget(job_id))
 
+    def jobs(self) -> list[str]:
+        return list(self._jobs)
+
     def close(self) -> None:
         for attempt in self.held.values():
             if attempt.waiting_on is not None:

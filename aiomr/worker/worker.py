@@ -235,6 +235,7 @@ class Worker:
             outputs=[
                 attempt for attempt in parts.holder.store.attempts() if attempt not in self._attempts.held
             ],
+            jobs=self._attempts.jobs(),
         )
 
     def _shrink_largest(self, reports: list[Report], detail: str) -> None:
