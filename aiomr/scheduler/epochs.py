@@ -74,34 +74,35 @@ def _count(task: Task, won: Won) -> None:
 
 
 def void_readers(s: State, task: Task) -> None:
-    """Start a new epoch: undo all that was made from this task's output or receipt."""
-    stage = task.stage
-    for reader in stage.consumers:
-        if not isinstance(reader.spec.input, FromParts):
-            _void_stage(s, reader)
-        elif reading := reader.tasks.get(task.index):
-            _void_task(s, reading)
-        else:
-            # No task read this part, because it was empty, and later stages counted on that.
-            void_readers(s, Task(reader, task.index))
-    for reader in stage.receipt_readers:
-        _void_stage(s, reader)
-    if stage.job.prefix:
-        stage.job.prefix = Prefix()
+    """Start a new epoch: undo all that was made from this task's output or receipt, however indirectly."""
+    job = task.stage.job
+    # For each stage that has changed: in one task only, or (None) throughout.
+    changed: dict[StageRun, int | None] = {task.stage: task.index}
+    for stage in job.stages[task.stage.number :]:
+        if stage not in changed:
+            continue
+        index = changed[stage]
+        if stage is not task.stage:
+            _void(s, stage, index)
+        for reader in stage.consumers:
+            changed.setdefault(reader, index)
+            if not isinstance(reader.spec.input, FromParts):
+                changed[reader] = None
+        changed.update(dict.fromkeys(stage.receipt_readers))
+    if job.prefix:
+        job.prefix = Prefix()
     s.needs_review = True
 
 
-def _void_stage(s: State, stage: StageRun) -> None:
-    if not stage.opened and not stage.tasks:
-        return
-    for task in list(stage.tasks.values()):
-        _void_task(s, task)
-    stage.opened = False
-    stage.filled = 0
-    stage.partition_bytes.clear()
-    # Also where it had no tasks: the new epoch may give it some.
-    for reader in (*stage.consumers, *stage.receipt_readers):
-        _void_stage(s, reader)
+def _void(s: State, stage: StageRun, index: int | None) -> None:
+    if index is None:
+        for task in list(stage.tasks.values()):
+            _void_task(s, task)
+        stage.opened = False
+        stage.filled = 0
+        stage.partition_bytes.clear()
+    elif index in stage.tasks:
+        _void_task(s, stage.tasks[index])
 
 
 def _void_task(s: State, task: Task) -> None:
@@ -119,4 +120,3 @@ def _void_task(s: State, task: Task) -> None:
         if stage.spec.output == "staged":
             stage.job.discarded.append(task.win.done.receipt)
         task.win = None
-        void_readers(s, task)

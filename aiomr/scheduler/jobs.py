@@ -159,9 +159,7 @@ def _finish(s: State, job: Job, state: JobState, error: JobError | None) -> None
 def dismiss_workers(s: State, job: Job) -> None:
     for worker_id in job.workers:
         if worker := s.workers.get(worker_id):
-            worker.jobs.pop(job.id, None)
             worker.orders.ended.append(job.id)
-            worker.ended[job.id] = None
             s.woken[worker_id] = None
     job.workers.clear()
 
@@ -181,3 +179,4 @@ def forget_deleted(s: State) -> None:
         s.active.pop(job, None)
         del s.doomed[job], s.jobs[job.id]
         s.commands.append(Forget(job.id))
+        s.needs_review = s.needs_review or bool(job.uses)

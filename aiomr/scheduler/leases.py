@@ -48,10 +48,9 @@ def grant(s: State, task: Task, worker: Worker, assignment: Assignment) -> None:
     job.stats.attempts += 1
     job.stats.backups_started += backup
     job.history.append(view)
-    job.workers[worker.id] = worker.jobs[job.id] = None
-    if job.id in worker.ended:
-        del worker.ended[job.id]
-        worker.orders.ended = [other for other in worker.orders.ended if other != job.id]
+    job.workers[worker.id] = None
+    if job.id in worker.orders.ended:
+        worker.orders.ended.remove(job.id)
     worker.unsent[attempt.id] = assignment
     s.woken[worker.id] = None
     if len(worker.attempts) >= worker.hello.slots:

@@ -40,6 +40,7 @@ def apply(s: State, job_id: str, entry: Entry) -> None:
         case entries.Bounded():
             job.stages[entry.stage].boundaries = entry.boundaries
         case entries.Discarded():
+            job.staging = True
             job.receipted.add(entry.attempt)
             job.discarded.append(entry.receipt)
         case entries.Staging():

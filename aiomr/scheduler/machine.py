@@ -37,7 +37,6 @@ class Scheduler(State):
     ) -> None:
         """`boot` differs at each start. `entries` are the (job, entry) of earlier `Journal` commands."""
         super().__init__(boot, settings, now_s)
-        self._ticked_s = now_s
         for job_id, entry in entries:
             ledger.apply(self, job_id, entry)
         for job in self.jobs.values():
@@ -51,7 +50,7 @@ class Scheduler(State):
         self.needs_review = True
 
     def step(self, event: Event, now_s: float) -> list[Command]:
-        self.now_s = now_s
+        self._keep_time(now_s)
         self._take(event)
         self._settle()
         placement.fill_slots(self)
@@ -67,7 +66,7 @@ class Scheduler(State):
 
     def orders(self, worker_id: str, now_s: float) -> Orders:
         """Take what waits for a worker."""
-        self.now_s = now_s
+        self._keep_time(now_s)
         worker = self.workers.get(worker_id)
         return workers.take_orders(self, worker) if worker else Orders(unknown=True)
 
@@ -99,9 +98,10 @@ class Scheduler(State):
                 recovery.review(self)
         if self.doomed:
             jobs.forget_deleted(self)
+            if self.needs_review:
+                self._settle()
 
     def _tick(self) -> None:
-        self._excuse_own_absence()
         if self.grace_until_s is not None and self.now_s >= self.grace_until_s:
             self.grace_until_s = None
             self.needs_review = True
@@ -117,10 +117,12 @@ class Scheduler(State):
             elif self.now_s - max(self.staffed_s, job.submitted_s) > self.settings.no_workers_note_s:
                 ledger.note(self, job, "waiting for a worker: start one with `aiomr worker --url URL`")
 
-    def _excuse_own_absence(self) -> None:
+    def _keep_time(self, now_s: float) -> None:
         """If this process was frozen, or the machine slept, the workers were not silent: it was deaf."""
-        absent_s = self.now_s - self._ticked_s - self.settings.tick_s
-        self._ticked_s = self.now_s
+        absent_s = now_s - self.now_s - self.settings.tick_s
+        self.now_s = now_s
         if absent_s > self.settings.reconnect_s:
             for worker in self.workers.values():
-                worker.heard_s = min(worker.heard_s + absent_s, self.now_s)
+                worker.heard_s += absent_s
+            for attempt in self.attempts.values():
+                attempt.renewed_s += absent_s

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import xxhash
 
 from aiomr.protocol.attempts import Done, Holder, Tally
+from aiomr.scheduler import queues
 from aiomr.scheduler.state import Job, Share, StageRun, State, Task, Worker
 
 
@@ -33,6 +34,7 @@ def hold(s: State, task: Task, worker: Worker) -> None:
     stage.lost.pop(task.index, None)
     stage.redo.discard(task.index)
     s.touched[stage.job] = None
+    queues.offer_readers(s, task)
 
 
 def lose(s: State, task: Task) -> None:

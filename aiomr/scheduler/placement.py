@@ -105,8 +105,7 @@ def _at_most_one(s: State, jobs: Iterable[Job]) -> Task | None:
 
 def _queue_depth(s: State, stage: StageRun) -> int:
     """How many attempts may wait behind each slot."""
-    max_slots = stage.job.options.max_slots
-    if (max_slots is not None and max_slots < s.slots) or s.now_s < stage.no_queueing_until_s:
+    if stage.job.options.max_slots is not None or s.now_s < stage.no_queueing_until_s:
         return 0
     # A stage without backups must not have a task run twice, as one that is taken back may.
     if len(stage.timings) < 2 or not stage.spec.backups:

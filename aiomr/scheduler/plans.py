@@ -72,6 +72,7 @@ def _take_over(s: State, job: Job, old: Job) -> None:
     for stage, was in zip(job.stages, old.stages, strict=False):
         if was.boundaries is not None:
             ledger.record(s, job.id, entries.Bounded(stage.number, was.boundaries))
+    for stage, was in zip(job.stages, old.stages, strict=False):
         stages.advance(s, job)
         if stage.opened and stage.spec.output not in ("staged", "commit"):
             _take_over_stage(s, stage, was, keep_skips)

@@ -38,5 +38,5 @@ def _send(s: State, stage: StageRun, reader: StageRun, partitions: int) -> None:
     for worker in workers:
         peers = [peer.hello.url for peer in workers if peer is not worker]
         worker.orders.prefetch.append(Prefetch(stage.job.id, stage.number, homed[worker.id], peers))
-        stage.job.workers[worker.id] = worker.jobs[stage.job.id] = None
+        stage.job.workers[worker.id] = None
         s.woken[worker.id] = None

@@ -48,6 +48,8 @@ def _review_job(s: State, job: Job, needs: Needs) -> None:
             if task.index in task.stage.lost:
                 needs.setdefault(task.stage, set()).add(task.index)
     for stage in reversed(job.stages):
+        if job.state != "succeeded" and not job.working:
+            return  # it has just failed, for want of an input
         _set_redo(s, stage, set() if job.broken else needs.get(stage, set()))
         _pass_on(s, stage, needs)
     if job.state == "succeeded":

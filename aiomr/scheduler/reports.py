@@ -1,8 +1,10 @@
 """What a worker's word on an attempt changes: that it runs, or how it ended."""
 
+from msgspec.structs import replace
+
 from aiomr.protocol.attempts import Crashed, Done, Failed, Fault, FetchFailed, Outcome, Planned, Stopped
 from aiomr.protocol.sync import Report, Running
-from aiomr.scheduler import blame, entries, epochs, jobs, leases, ledger, messages, outputs, plans, queues
+from aiomr.scheduler import blame, entries, epochs, jobs, leases, ledger, messages, outputs, plans, stages
 from aiomr.scheduler.state import Attempt, State, Stray, Worker
 
 _REMEMBERED_REPORTS = 512
@@ -34,7 +36,7 @@ def _stop_stray(s: State, worker: Worker, attempt: str) -> None:
     stray = s.strays.get(attempt)
     if stray is None:
         stray = s.strays[attempt] = Stray(worker, s.now_s, float("-inf"), leases.staged_for(s, attempt))
-    stray.seen_s = s.now_s
+    stray.worker, stray.seen_s = worker, s.now_s
     if s.now_s - stray.killed_s > _KILL_AGAIN_S:
         stray.killed_s = s.now_s
         leases.order_kill(s, worker, attempt)
@@ -118,6 +120,8 @@ def _win(s: State, attempt: Attempt, done: Done, elapsed_s: float) -> None:
         return
     # Fetching is part of what a fresh attempt would take, but for a short task the round trip is not.
     seconds = elapsed_s if elapsed_s < s.settings.short_task_s else s.now_s - attempt.started_s
+    if done.samples:
+        done = replace(done, samples=stages.thinned(done.samples, task.index, len(stage.tasks)))
     ledger.record(s, job.id, entries.Won(stage.number, task.index, attempt.id, done, seconds))
     for warning in done.warnings:
         ledger.note(s, job, warning)
@@ -129,6 +133,5 @@ def _win(s: State, attempt: Attempt, done: Done, elapsed_s: float) -> None:
         s.needs_review = True
     else:
         outputs.hold(s, task, worker)
-        queues.offer_readers(s, task)
     if job.state == "succeeded" and not stage.redo:
         s.needs_review = True

@@ -11,7 +11,7 @@ class Settings(Struct, frozen=True):
     grace_s: float = 6.0  # after a restart, for workers to come back with their outputs
     abort_timeout_s: float = 30.0  # for a failed job to remove what it staged
     no_workers_note_s: float = 5.0
-    audit_s: float = 5.0  # an idle worker that was told to drop files is then asked what it still holds
+    audit_s: float = 30.0  # after telling a worker to drop files, until asking what it still holds
 
     backup_min_age_s: float = 1.0
     short_task_s: float = 0.02  # shorter tasks are queued on workers, to save round trips

@@ -4,6 +4,8 @@ from aiomr.protocol.jobs import FromParts, FromShuffle, FromSplits
 from aiomr.scheduler import entries, epochs, ledger, outputs, queues
 from aiomr.scheduler.state import Job, StageRun, State
 
+MAX_SAMPLES = 400_000  # of one stage, roughly
+
 
 def advance(s: State, job: Job) -> None:
     """Open the stages whose inputs are finished, and note which stages are."""
@@ -81,11 +83,21 @@ def pick_boundaries(samples: list[tuple[bytes, int]], partitions: int) -> list[b
     return boundaries
 
 
+def thinned(samples: list[tuple[bytes, int]], task: int, tasks: int) -> list[tuple[bytes, int]]:
+    """A task's share of `MAX_SAMPLES`. Each task keeps other ones, or all would name the same few labels."""
+    step = -(-len(samples) * tasks // MAX_SAMPLES)
+    if step <= 1:
+        return samples
+    groups = (samples[start : start + step] for start in range(0, len(samples), step))
+    return [(group[task % len(group)][0], sum(size for _, size in group)) for group in groups]
+
+
 def may_start(s: State, stage: StageRun) -> bool:
     """Whether the stage's waiting tasks can be given out now."""
     job = stage.job
     if stage.spec.output == "commit":
-        return not is_still_staging(s, job)
+        settled = job.closing is not None or all(other.finished for other in job.stages[:-1])
+        return settled and not is_still_staging(s, job)
     if job.prefix and job.state == "running" and stage.number not in job.prefix.awake:
         return False
     source = stage.spec.input

@@ -32,7 +32,6 @@ class Worker(Node):
     attempts: dict[str, Attempt] = {}  # in the order given, killed ones included until they are gone
     reported: dict[str, None] = {}  # its latest ended attempts, which a late `Sync` may still list
     shares: dict[StageRun, Share] = {}
-    jobs: dict[str, None] = {}  # whose blobs it may hold
     unsent: dict[str, Assignment] = {}
     orders: Orders = field(default_factory=Orders)  # without the assignments
     disconnected_s: float | None = None
@@ -42,7 +41,6 @@ class Worker(Node):
     complaints: list[float] = []  # when peers lately failed to reach it
     strikes: int = 0  # tasks in a row that it failed and others finished
     audit_at_s: float | None = None
-    ended: dict[str, None] = {}  # jobs announced as ended since the last audit
 
     @property
     def id(self) -> str:

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from aiomr.protocol.sync import Hello, Orders, Sync
-from aiomr.scheduler import blame, leases, outputs, queues, recovery, reports, roster
+from aiomr.scheduler import blame, leases, outputs, recovery, reports, roster
 from aiomr.scheduler.state import State, Worker
 
 
@@ -42,8 +42,11 @@ def _greet(s: State, hello: Hello) -> None:
         roster.update(s, worker)
     worker.orders.unknown = False
     worker.audit_at_s = None
-    worker.orders.ended = list(worker.ended)
-    worker.ended.clear()
+    for job_id in hello.jobs:
+        if (job := s.jobs.get(job_id)) and job in s.active:
+            job.workers[worker.id] = None
+        elif job_id not in worker.orders.ended:
+            worker.orders.ended.append(job_id)
     for attempt in hello.outputs:
         _claim(s, worker, attempt)
 
@@ -57,7 +60,6 @@ def _claim(s: State, worker: Worker, attempt: str) -> None:
     elif task.holder is not worker and not worker.unreachable:
         leases.stop_task(s, task)
         outputs.hold(s, task, worker)
-        queues.offer_readers(s, task)
         s.needs_review = True
 
 
@@ -75,7 +77,7 @@ def _end_lapsed_leases(s: State, worker: Worker) -> None:
 
 def disconnected(s: State, worker: Worker) -> None:
     if worker.disconnected_s is None:
-        worker.disconnected_s = s.now_s
+        worker.disconnected_s = worker.audit_at_s = s.now_s  # an answer may have gone with the connection
         roster.update(s, worker)
 
 
@@ -103,14 +105,17 @@ def check(s: State) -> None:
             continue
         if worker.aside_until_s is not None:
             roster.reinstate_if_due(s, worker)
-        if worker.audit_at_s is not None and s.now_s >= worker.audit_at_s and not worker.attempts:
+        if worker.audit_at_s is not None and s.now_s >= worker.audit_at_s:
             # Orders to drop can be lost, and a `Hello` is how a worker says what it holds.
             worker.audit_at_s = s.now_s + settings.audit_s
             worker.orders.unknown = True
         if worker.orders.drop or worker.orders.unknown or (worker.draining and _is_drained(s, worker)):
             s.woken[worker.id] = None
     for attempt, stray in list(s.strays.items()):
-        if stray.worker.id not in s.workers or stray.worker.heard_s - stray.seen_s > settings.lease_s:
+        if (
+            s.workers.get(stray.worker.id) is not stray.worker
+            or stray.worker.heard_s - stray.seen_s > settings.lease_s
+        ):
             del s.strays[attempt]
 
 
@@ -121,15 +126,14 @@ def _is_drained(s: State, worker: Worker) -> bool:
 def take_orders(s: State, worker: Worker) -> Orders:
     if worker.orders.unknown:
         worker.orders.unknown = False
-        if not worker.attempts:
-            return Orders(unknown=True)
+        return Orders(unknown=True)
     orders, worker.orders = worker.orders, Orders()
     if worker.unsent:
         orders.assignments = list(worker.unsent.values())
         for attempt in worker.unsent:
             worker.attempts[attempt].renewed_s = s.now_s
         worker.unsent.clear()
-    if orders.drop or worker.ended:
+    if orders.drop or orders.ended:
         worker.audit_at_s = worker.audit_at_s or s.now_s + s.settings.audit_s
     orders.drained = worker.draining and _is_drained(s, worker)
     return orders
