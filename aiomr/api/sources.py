@@ -26,7 +26,8 @@ SAMPLE_ROWS = 64
 
 def from_pairs(pairs: Iterable[Any] | Mapping[Any, Any], splits: int | None = None) -> Dataset:
     """Records from (key, value) pairs or a dict, as they are now."""
-    keys, values = [], []
+    keys: list[Any] = []
+    values: list[Any] = []
     for pair in pairs.items() if isinstance(pairs, Mapping) else _iterable("from_pairs", pairs):
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise UsageError(

@@ -3,6 +3,7 @@
 import functools
 import io
 import linecache
+import marshal
 import os
 import pickle
 import sys
@@ -83,9 +84,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self._packer = packer
 
     def reducer_override(self, obj: Any) -> Any:
-        if isinstance(obj, io.IOBase) and not isinstance(obj, io.StringIO | io.BytesIO):
-            if obj not in (sys.stdout, sys.stderr):  # cloudpickle would send a copy of what is left to read
-                raise TypeError("it is an open file")
+        if isinstance(obj, io.TextIOWrapper) and obj not in (sys.stdout, sys.stderr):
+            raise TypeError("it is an open file")  # cloudpickle would send a copy of its content
+        if isinstance(obj, CodeType):  # cloudpickle would drop the file's name, which tracebacks need
+            return marshal.loads, (marshal.dumps(obj),)
         if isinstance(obj, _CACHED_FUNCTION) and not _importable(obj):
             return _cached, (obj.__wrapped__, obj.cache_parameters())
         reduced = super().reducer_override(obj)

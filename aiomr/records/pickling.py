@@ -5,16 +5,41 @@ import pickle
 import sys
 from types import FunctionType
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakKeyDictionary, WeakSet
 
 import cloudpickle
+from cloudpickle.cloudpickle import _DYNAMIC_CLASS_TRACKER_BY_CLASS, _DYNAMIC_CLASS_TRACKER_BY_ID
 
 _holding_script_code: WeakSet[type] = WeakSet()
+_pickled_classes: WeakKeyDictionary[type, bytes] = WeakKeyDictionary()
 
 
 def dumps(value: Any) -> bytes:
     """Pickle for another process. Classes of the user's script travel with their instances."""
-    return cloudpickle.dumps(value, 5)  # type: ignore[no-any-return]
+    file = io.BytesIO()
+    _ValuePickler(file, 5).dump(value)
+    return file.getvalue()
+
+
+class _ValuePickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, obj: Any) -> Any:
+        if not isinstance(obj, type):
+            return super().reducer_override(obj)
+        if obj not in _pickled_classes:
+            reduced = super().reducer_override(obj)
+            if obj not in _DYNAMIC_CLASS_TRACKER_BY_CLASS or reduced is NotImplemented:
+                return reduced
+            _pickled_classes[obj] = cloudpickle.dumps(obj, 5)
+        return script_class, (_DYNAMIC_CLASS_TRACKER_BY_CLASS[obj], _pickled_classes[obj])
+
+
+def script_class(tracker_id: str, pickled: bytes) -> Any:
+    """Loading a class that this process has would replace its methods with copies cut off from their globals.
+
+    Stored records refer to this function by name.
+    """
+    known = _DYNAMIC_CLASS_TRACKER_BY_ID.get(tracker_id)
+    return pickle.loads(pickled) if known is None else known
 
 
 class _LocalPickler(pickle.Pickler):

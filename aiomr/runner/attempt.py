@@ -76,7 +76,7 @@ def forget(job_id: str) -> None:
 
 def _loaded(work: Work, in_place: bool) -> LoadedJob:
     job_id = work.assignment.job
-    _jobs[job_id] = _jobs.pop(job_id, None) or LoadedJob.of(work, in_place)
+    _jobs[job_id] = _jobs.pop(job_id) if job_id in _jobs else LoadedJob.of(work, in_place)
     if len(_jobs) > MAX_LOADED_JOBS:
         forget(next(iter(_jobs)))
     return _jobs[job_id]

@@ -89,7 +89,7 @@ def _frames(error: BaseException, lines: Lines) -> str:
 
 
 def _source_line(namespace: dict[str, Any], file: str, number: int | None) -> str:
-    loader = namespace.get("__loader__")
+    loader: Any = namespace.get("__loader__")
     if hasattr(loader, "line"):  # a shipped module, whose file may be absent here or newer
         return str(loader.line(number))
     return linecache.getline(file, number or 0)

@@ -27,10 +27,10 @@ def units_of(attempt: Attempt, groups: Groups) -> Iterator[tuple[Units, int]]:
     budget_bytes = attempt.work.budget_bytes
     for chunk in groups.chunks(CHUNK_ROWS):
         values, rows = chunk.values, len(chunk.values)
-        if len(chunk) == 1 and not isinstance(values, Streamed | Objects):
-            if values.size_bytes() + OBJECT_BYTES * rows > budget_bytes // 4:
-                values = Streamed()
-                values.spill(Scratch(attempt), chunk.values, min(budget_bytes // 100, 1 << 20))
+        would_grow = len(chunk) == 1 and not isinstance(values, Streamed | Objects)
+        if would_grow and values.size_bytes() + OBJECT_BYTES * rows > budget_bytes // 4:
+            values = Streamed()
+            values.spill(Scratch(attempt), chunk.values, min(budget_bytes // 100, 1 << 20))
         if isinstance(values, Streamed):
             yield Units(chunk.keys.to_list(), [Values(values)]), rows
         else:

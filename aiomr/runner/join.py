@@ -40,7 +40,8 @@ def unmatched_warning(receipts: list[bytes]) -> list[str]:
     if seen.keys() != {"left", "right"}:
         return []
     return [
-        f"the two sides of a join have no key in common: the left has {seen['left']}, the right {seen['right']}"
+        "the two sides of a join have no key in common: "
+        f"the left has {seen['left']}, the right {seen['right']}"
     ]
 
 

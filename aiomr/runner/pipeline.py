@@ -1,6 +1,6 @@
 """Putting a segment together: its head, then its steps, fused into as few runs as they allow."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, takewhile
 from typing import Any
 
@@ -62,7 +62,8 @@ class Pipeline:
         del self._steps[0]
         if isinstance(step, MapBatches):
             return BatchCalls(self._attempt, step, path_keys, self._feeds_shuffle()).run(batches)
-        return iter(self._attempt.job.load(step.function)(batch.block for batch in batches))
+        function: Callable[[Iterator[Block]], Iterator[Block]] = self._attempt.job.load(step.function)
+        return function(batch.block for batch in batches)
 
     def _calls(self, reducer: list[Stream], units: Iterable[Units]) -> Iterator[Block]:
         """A run of the reducer, if any, and the mappers that come next."""
