@@ -79,6 +79,7 @@ def run(
     """
     output = None if output == "-" else output
     encoding = _printed_encoding(flags, as_json) if output is None else "columns"
+    encoding = "columns" if detach else encoding  # for whoever reads its records later
     with ExitStack() as stack:
         cluster = stack.enter_context(cluster_for(url, detach))  # first, so that it starts while we import
         from aiomr.client.shipping import job_file_code

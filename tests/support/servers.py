@@ -50,7 +50,7 @@ class Servers:
 
         def url():
             assert self.coordinator.poll() is None, log.read_text()
-            return re.search(r"listening on (\S+)\n", log.read_text())
+            return re.search(r"listening on ([^\s\"]+)[\"\n]", log.read_text())
 
         self.url = wait_until(url, what="the coordinator to listen")[1]
         return self.coordinator
