@@ -26,7 +26,7 @@ def shown(value: Any) -> str:
     return _SHORT.repr(value)
 
 
-def naming_the_record(convert: Callable[[Block], Any], block: Block, what: str) -> Any:
+def naming_the_record(convert: Callable[[Block], Any], block: Block, what: str, verb: str = "write") -> Any:
     """`convert(block)`. If that finds something `Unfit`, halve the block until it shows which record."""
     try:
         return convert(block)
@@ -41,7 +41,7 @@ def naming_the_record(convert: Callable[[Block], Any], block: Block, what: str) 
         except Unfit as error:
             fails, cause = middle, error
     raise UsageError(
-        f"cannot write the record {shown(block.slice(fits, fails).pairs()[0])} as {what}: {cause}"
+        f"cannot {verb} the record {shown(block.slice(fits, fails).pairs()[0])} as {what}: {cause}"
     )
 
 
@@ -84,6 +84,14 @@ def flat(cells: Any) -> memoryview:
     """All the rows end to end."""
     offsets = arrow.offsets(cells)
     return arrow.content(cells)[offsets[0] : offsets[-1]].data
+
+
+def line_cells(lines: bytes, kind: Any = arrow.BINARY) -> Any:
+    """The inverse of joining rows that each end in a newline."""
+    ends = np.flatnonzero(np.frombuffer(lines, np.uint8) == ord("\n"))
+    starts = np.zeros(len(ends) + 1, np.int64)
+    np.subtract(ends, np.arange(len(ends)), out=starts[1:])
+    return arrow.strings(kind, starts, lines.replace(b"\n", b""))
 
 
 def count_of(data: memoryview, byte: bytes) -> int:

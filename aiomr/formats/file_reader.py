@@ -4,19 +4,19 @@ import builtins
 import io
 from abc import abstractmethod
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from itertools import accumulate, groupby
-from typing import Any, BinaryIO, ClassVar
+from typing import Any, BinaryIO
 
 import xxhash
 
 from aiomr.formats.content import PIECE_BYTES, Transcoding, content_of, estimate_bytes, is_plain, open_content
 from aiomr.formats.contracts import Batch, Listing, Place, Reader
 from aiomr.formats.paths import is_s3
-from aiomr.formats.splits import END, Span, cut, spans_of
+from aiomr.formats.splits import END, Cut, Span, cut, spans_of
 from aiomr.formats.storage import File, find_all, storage_of
 from aiomr.records.blocks import Block
 from aiomr.records.columns import Column, Objects, concat
@@ -31,8 +31,6 @@ class FileReader(Reader):
     paths: Sequence[str]
     split_bytes: int | None = None
     wants_columns: bool = False
-
-    path_keys: ClassVar[bool] = True  # type: ignore[misc]
 
     @property
     def transcoding(self) -> Transcoding:
@@ -51,7 +49,7 @@ class FileReader(Reader):
         files = find_all(self.paths)
         self.check(files)
         sizes = self.sizes(files)
-        portions = cut(files, sizes, slots, self.split_bytes, partial(self.cuts_in, slots=slots))
+        portions = cut(files, sizes, slots, self.split_bytes, partial(self.cuts, slots=slots))
         return Listing(portions, sum(sizes), self._fingerprint(files))
 
     def check(self, files: Sequence[File]) -> None:
@@ -61,13 +59,10 @@ class FileReader(Reader):
         """About how large each file's content is."""
         transcoding = self.transcoding
         streams = [file for file in files if not is_plain(file, transcoding)]
-        if not streams:
-            return [file.size_bytes for file in files]
-        largest = sorted(streams, key=lambda file: -file.size_bytes)[:_SAMPLED_FILES]
-        known = {file: estimate_bytes(file, transcoding) for file in largest}
-        ratio = sum(known.values()) / max(sum(file.size_bytes for file in known), 1)
-        guessed = {file: int(file.size_bytes * ratio) for file in streams} | known
-        return [guessed.get(file, file.size_bytes) for file in files]
+        return scaled_sizes(files, streams, lambda file: estimate_bytes(file, transcoding))
+
+    def cuts(self, file: File, size_bytes: int, wanted: range, slots: int) -> Sequence[Cut]:
+        return [(offset, offset) for offset in self.cuts_in(file, size_bytes, wanted, slots)]
 
     def cuts_in(self, file: File, size_bytes: int, wanted: range, slots: int) -> Sequence[int]:
         if is_plain(file, self.transcoding):
@@ -120,6 +115,22 @@ class FileReader(Reader):
                     waiting, size_bytes = [], 0
         if waiting:
             yield _joined(waiting)
+
+
+def scaled_sizes(files: Sequence[File], packed: Sequence[File], measure: Callable[[File], int]) -> list[int]:
+    """The sizes of `files`, where those that are `packed` grow as the largest few of them do."""
+    if not packed:
+        return [file.size_bytes for file in files]
+    known = {
+        file: measure(file) for file in sorted(packed, key=lambda file: -file.size_bytes)[:_SAMPLED_FILES]
+    }
+    ratio = sum(known.values()) / max(sum(file.size_bytes for file in known), 1)
+    guessed = {file: int(file.size_bytes * ratio) for file in packed} | known
+    return [guessed.get(file, file.size_bytes) for file in files]
+
+
+def row_place(path: str, rows_before: int, row: int) -> Place:
+    return Place(path, rows_before + row + 1)
 
 
 def _is_small(span: Span) -> bool:

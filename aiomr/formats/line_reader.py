@@ -1,6 +1,6 @@
 """What the readers of text, JSON Lines and CSV share: encodings, pieces and line numbers."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import BinaryIO
@@ -37,7 +37,7 @@ class LineReader(FileReader):
 
     def pieces(
         self, span: Span, stored: bytes | None, framing: Framing | None = None, first: int = 0
-    ) -> Iterator[tuple[int, bytes]]:
+    ) -> Generator[tuple[int, bytes]]:
         """The span's records in runs, each with its offset. None starts before `first`."""
         framing = framing or self.framing
         try:

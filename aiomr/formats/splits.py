@@ -17,6 +17,10 @@ _FILE_COST_BYTES = 512
 END = 1 << 62
 
 
+# Where a file is cut: about how many bytes in, and the exact position in its format's own unit.
+Cut = tuple[int, int]
+
+
 class Span(NamedTuple):
     """The records of a file that start in a range of its content. The last span stops at `END`."""
 
@@ -36,7 +40,7 @@ def cut(
     sizes: Sequence[int],
     slots: int,
     split_bytes: int | None,
-    cuts_in: Callable[[File, int, range], Sequence[int]],
+    cuts_in: Callable[[File, int, range], Sequence[Cut]],
 ) -> list[Portion]:
     """Lay the files end to end, and cut at even steps.
 
@@ -50,16 +54,16 @@ def cut(
     splits: list[list[Span]] = [[]]
     position, edge = 0, step
     for file, size in zip(files, sizes, strict=True):
-        start = 0
+        start = done = 0
         if position + size > edge:
             stops = cuts_in(file, size, range(edge - position, size, step))
             if not stops and splits[-1] and edge - position < size / 2:  # most of it lies beyond the edge
                 splits.append([])
-            for stop in stops:
-                splits[-1].append(Span(file, start, stop, stop - start))
+            for offset, stop in stops:
+                splits[-1].append(Span(file, start, stop, offset - done))
                 splits.append([])
-                start = stop
-        splits[-1].append(Span(file, start, END, size - start))
+                start, done = stop, offset
+        splits[-1].append(Span(file, start, END, size - done))
         position += size + cost
         if position >= edge:
             edge = (position // step + 1) * step

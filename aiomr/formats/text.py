@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from aiomr.formats.cells import line_cells
 from aiomr.formats.content import PIECE_BYTES, is_plain, open_content
 from aiomr.formats.contracts import Batch, Place, Unreadable
 from aiomr.formats.decoding import undecodable
@@ -130,12 +131,7 @@ def _arrow_lines(data: bytes) -> Any:
     if not data.isascii():
         data.decode()  # Arrow trusts its text to be valid
     data = _with_newlines(data)
-    if not data.endswith(b"\n"):
-        data += b"\n"
-    ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
-    starts = np.zeros(len(ends) + 1, np.int64)
-    np.subtract(ends, np.arange(len(ends)), out=starts[1:])
-    return arrow.strings(arrow.TEXT, starts, data.replace(b"\n", b""))
+    return line_cells(data if data.endswith(b"\n") else data + b"\n", arrow.TEXT)
 
 
 def _packed(paths: list[str], lines: list[str], starts: list[int], size_bytes: int) -> Batch:
