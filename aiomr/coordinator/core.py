@@ -44,6 +44,7 @@ class Core:
         # Each running job, with a flag that is set when it ends.
         self.running = {job: asyncio.Event() for job in self.jobs() if self.state(job) == "running"}
         self._ended_mark = 0
+        self._last_poll: dict[str, Callable[[], bool]] = {}  # whether its connection is still open
 
     def step(self, event: events.Event) -> None:
         for command in self.scheduler.step(event, self.clock.now_s()):
@@ -62,6 +63,9 @@ class Core:
             self._ended_mark = self.journal.mark
 
     def tick(self) -> None:
+        # A worker that dies between two polls leaves no request to be cancelled, only a closed connection.
+        for worker in [worker for worker, connected in self._last_poll.items() if not connected()]:
+            self._hung_up(worker)
         self.step(events.Tick())
         self.polls.wake_for_drops(self.scheduler.workers)
 
@@ -138,6 +142,8 @@ class Core:
             self._store_log(piece, sync.worker)
         self.step(sync)
         self._count(sync)
+        if sync.wait_s > 0 or sync.hello:
+            self._last_poll[sync.worker] = connected
         try:
             if sync.reports:
                 # The orders that these reports set off go out meanwhile, through the open polls.
@@ -210,6 +216,7 @@ class Core:
             log.info("worker joined", extra={"worker": hello.name, "url": hello.url, "slots": hello.slots})
 
     def _hung_up(self, worker: str) -> None:
+        self._last_poll.pop(worker, None)
         if not self.closing and not self.polls.is_polling(worker):
             log.info("worker hung up", extra={"worker_id": worker})
             self.step(events.Disconnected(worker))
