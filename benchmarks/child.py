@@ -42,7 +42,7 @@ def serve(suite_name: str, engine_name: str, harness: Connection) -> None:
                 result = measure(jobs[name], column, run, check)
             except Exception as error:
                 traceback.print_exc()
-                result = {"error": f"{type(error).__name__}: {error}"[:300]}
+                result = {"error": f"{type(error).__name__}: {error}".splitlines()[0][:300]}
             shutil.rmtree(scratch)
             harness.send(result)
 

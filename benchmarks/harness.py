@@ -16,6 +16,7 @@ from typing import Any
 import psutil
 
 from benchmarks.engines import PEER_ENVIRONMENT, engine
+from benchmarks.pss import tree
 from benchmarks.report import cell
 from benchmarks.results import Result, Results
 from benchmarks.spec import Job, Suite, engine_of
@@ -89,11 +90,11 @@ class EngineProcess:
     def close(self, grace_s: float = 5) -> None:
         if self.process is None:
             return
-        tree = [root := psutil.Process(self.process.pid), *root.children(recursive=True)]
+        processes = tree(self.process.pid)
         with self.pipe, suppress(ConnectionError, subprocess.TimeoutExpired):
             self.pipe.send(None)
             self.process.wait(grace_s)
-        for process in tree:
+        for process in processes:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
         self.process.wait()
@@ -144,6 +145,8 @@ def run_suite(name: str, suite: Suite, jobs: Sequence[Job], settings: Settings, 
     best_peer_s = dict.fromkeys((job.name for job in jobs), float("inf"))
     for engine_name in engines_to_run(suite, settings):
         work = [(job, column) for job in jobs for column in job.columns if engine_of(column) == engine_name]
+        if not work:
+            continue
         with closing(EngineProcess(name, engine_name, settings.cache)) as child:
             for job, column in work:
                 result = measure(child, job, column, settings, best_peer_s[job.name])

@@ -1,6 +1,7 @@
 """Memory of a tree of processes, as summed proportional set size: a shared page counts once."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -13,13 +14,27 @@ from benchmarks.spec import Run
 SAMPLE_EVERY_S = 0.1
 
 
+def tree(pid: int) -> list[psutil.Process]:
+    return [root := psutil.Process(pid), *root.children(recursive=True)]
+
+
 def tree_bytes(pid: int) -> int:
-    root = psutil.Process(pid)
     total = 0
-    for process in [root, *root.children(recursive=True)]:
+    for process in tree(pid):
         with suppress(psutil.NoSuchProcess):
             total += process.memory_full_info().pss
     return total
+
+
+def borrowed_bytes(pid: int) -> int:
+    """The part of the tree's libraries that PSS charges to other processes, such as the harness."""
+    copies = defaultdict(list)
+    for process in tree(pid):
+        with suppress(psutil.NoSuchProcess):
+            for mapping in process.memory_maps(grouped=False):
+                if mapping.path.startswith("/") and not mapping.anonymous:
+                    copies[mapping.path, mapping.perms, mapping.size].append(mapping)
+    return sum(max(0, max(m.rss for m in same) - sum(m.pss for m in same)) for same in copies.values())
 
 
 @contextmanager
@@ -28,13 +43,13 @@ def bounded_worker(run: Run, memory: str) -> Iterator[None]:
     with aiomr.local(slots=CORES, memory=memory) as cluster:
         warm = aiomr.from_items(range(100), splits=4 * CORES).map(lambda _, n: [(str(n), n)])
         warm.reduce(aiomr.Sum()).count()
-        (worker,) = cluster.workers()
-        samples = [tree_bytes(worker.pid)]
+        pid = cluster.workers()[0]["pid"]
+        samples = [tree_bytes(pid)]
         done = threading.Event()
 
         def sample() -> None:
             while not done.wait(SAMPLE_EVERY_S):
-                samples.append(tree_bytes(worker.pid))
+                samples.append(tree_bytes(pid))
 
         sampler = threading.Thread(target=sample)
         sampler.start()
@@ -44,4 +59,4 @@ def bounded_worker(run: Run, memory: str) -> Iterator[None]:
         finally:
             done.set()
             sampler.join()
-        run.figures["peak_mb"] = max(samples) / 1e6
+        run.figures["peak_mb"] = (max(samples) + borrowed_bytes(pid)) / 1e6

@@ -1,5 +1,6 @@
 """What a suite is made of: jobs, their inputs and targets, and the run that an engine's function is given."""
 
+import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -27,7 +28,7 @@ class Run:
         return str(self.inputs[0])
 
     def files(self, which: int = 0) -> list[str]:
-        return sorted(map(str, self.inputs[which].iterdir()))
+        return sorted(entry.path for entry in os.scandir(self.inputs[which]))
 
     @contextmanager
     def clock(self) -> Iterator[None]:

@@ -92,6 +92,11 @@ def spark_lines(run: Run, which: int = 0) -> Any:
     return run.session.sparkContext.textFile(str(run.inputs[which]), CORES)
 
 
+def spark_files(run: Run, read: Callable[[str], Iterable[Any]]) -> Any:
+    """For many small local files this is far faster than `textFile` or `wholeTextFiles`."""
+    return run.session.sparkContext.parallelize(run.files(), CORES).flatMap(read)
+
+
 def on_spark(steps: Sequence[Step], rdd: Any) -> Any:
     for index, step in enumerate(steps):
         rdd = rdd.mapPartitions(step.mapped if index else step.mapped_values)

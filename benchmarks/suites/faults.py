@@ -28,7 +28,7 @@ def sleepy_maps(run, *, workers, stalled=None, kill=False):
     with aiomr.local(workers=workers, slots=SLOTS // workers) as cluster:
         wait_for_every_slot(cluster, workers)
         # The first worker shares its process with the coordinator.
-        victims = [each.pid for each in cluster.workers() if psutil.Process(each.pid).ppid() != os.getpid()]
+        victims = [w["pid"] for w in cluster.workers() if psutil.Process(w["pid"]).ppid() != os.getpid()]
         with run.clock():
             if kill:
                 threading.Timer(1.5 * map_s, os.kill, [victims[0], signal.SIGKILL]).start()

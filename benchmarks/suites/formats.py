@@ -135,7 +135,7 @@ READ_TEXT = steps.columns(Step(rare_line), engines=["aiomr", "spark", "dask", "l
 READ_FILES = reader(
     file_length,
     aiomr_read=lambda path: aiomr.read_files(path),
-    spark_read=lambda run: run.session.sparkContext.wholeTextFiles(run.input, 2 * CORES).values(),
+    spark_read=lambda run: steps.spark_files(run, whole_file),
     file_read=whole_file,
 )
 READ_CSV = reader(

@@ -9,7 +9,7 @@ from functools import partial
 
 import aiomr
 from benchmarks.engines import CORES
-from benchmarks.pss import tree_bytes
+from benchmarks.pss import borrowed_bytes, tree_bytes
 from benchmarks.spec import Job, Suite, Target, faster
 from benchmarks.steps import dask_sum, rendered
 
@@ -56,7 +56,7 @@ def cold(script, run):
         process = subprocess.Popen([sys.executable, "-c", PRELUDE + script], **pipes)
         result = next(line for line in process.stdout if line.startswith("result"))
     time.sleep(1)  # let it come to rest
-    run.figures["idle_mib"] = tree_bytes(process.pid) / 2**20
+    run.figures["idle_mib"] = (tree_bytes(process.pid) + borrowed_bytes(process.pid)) / 2**20
     process.communicate("\n")
     return [result]
 

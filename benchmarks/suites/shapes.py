@@ -89,9 +89,8 @@ COLLECT = {
 
 
 def spark_tiny_files(run):
-    """`textFile` would make a task of each file."""
-    files = run.session.sparkContext.wholeTextFiles(run.input, 2 * CORES)
-    steps.spark_write(steps.on_spark([AGG], files.flatMap(lambda file: file[1].splitlines())), run)
+    lines = steps.spark_files(run, lambda path: steps.loop_lines([path]))
+    steps.spark_write(steps.on_spark([AGG], lines), run)
 
 
 def job(name, about, source, *chain, own=None, targets=(), warm_up=False, **more):
