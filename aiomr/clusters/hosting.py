@@ -2,28 +2,24 @@
 
 import asyncio
 import contextlib
-import json
-import logging
 import os
 import shutil
 import signal
 import socket
 import sys
-import time
+from functools import partial
 from typing import Any
 
+from aiomr.clusters.direct import DirectLine
+from aiomr.clusters.keeping import keep_alive
 from aiomr.coordinator.core import Core
 from aiomr.coordinator.server import CoordinatorSettings, start
-from aiomr.protocol.errors import ClusterError
 from aiomr.scheduler import events, views
 from aiomr.worker import machine, server
 from aiomr.worker.forks import ForkServer, WorkerProcess
 from aiomr.worker.server import WorkerSettings
 
 CANCEL_S = 5.0  # for cancelled jobs to remove what they had staged
-MAX_FALSE_STARTS = 3
-
-log = logging.getLogger(__name__)
 
 
 async def host(line: dict[str, Any], workers: ForkServer | list[WorkerProcess]) -> None:
@@ -33,10 +29,12 @@ async def host(line: dict[str, Any], workers: ForkServer | list[WorkerProcess]) 
     core = coordinator.core
     _cancel_jobs(core)  # the program that wanted them is gone
     settings = _worker_settings(line, coordinator.url)
-    if isinstance(workers, ForkServer):
-        working = [asyncio.create_task(server.run(settings[0], workers))]
+    if "slurm" in line:
+        working = [asyncio.create_task(_supply_from_slurm(line, coordinator.url, core))]
+    elif isinstance(workers, ForkServer):
+        working = [asyncio.create_task(server.run(settings[0], workers, partial(DirectLine, core)))]
     else:
-        working = [asyncio.create_task(_keep_alive(*pair)) for pair in zip(settings, workers, strict=True)]
+        working = [asyncio.create_task(keep_alive(*pair)) for pair in zip(settings, workers, strict=True)]
     try:
         await _until_told_to_end(working)
         _cancel_jobs(core)
@@ -74,6 +72,15 @@ def _worker_settings(line: dict[str, Any], url: str) -> list[WorkerSettings]:
     ]
 
 
+async def _supply_from_slurm(line: dict[str, Any], url: str, core: Core) -> None:
+    from aiomr.clusters.slurm_jobs import Jobs, supply
+
+    order = line["slurm"]
+    fields = order["fields"] | {"url": url, "token": line["token"]}
+    jobs = Jobs(order["count"], order["args"], fields, line["state_dir"])
+    await supply(jobs, lambda: {worker.name for worker in views.workers(core.scheduler)})
+
+
 async def _until_told_to_end(working: list[asyncio.Task[None]]) -> None:
     loop, told = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(sys.stdin.fileno(), told.set)
@@ -96,31 +103,3 @@ async def _settled(core: Core) -> None:
                 core.running or any(worker.running for worker in workers)
             ):
                 await asyncio.sleep(0.005)
-
-
-async def _keep_alive(settings: WorkerSettings, worker: WorkerProcess) -> None:
-    false_starts = 0
-    while True:
-        started_at = time.monotonic()
-        try:
-            worker.configure(json.dumps(settings._asdict()))
-            await _exit_of(worker)
-        finally:
-            worker.release()
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(_exit_of(worker), 1)
-            status = worker.close()
-        false_starts = false_starts + 1 if status > 0 and time.monotonic() - started_at < 30 else 0
-        if false_starts >= MAX_FALSE_STARTS:
-            raise ClusterError(f"worker {settings.name} keeps ending with exit status {status}")
-        log.warning("worker %s ended with status %d, and is replaced", settings.name, status)
-        worker = WorkerProcess()
-
-
-async def _exit_of(worker: WorkerProcess) -> None:
-    loop, gone = asyncio.get_running_loop(), asyncio.Event()
-    loop.add_reader(worker.socket.fileno(), gone.set)
-    try:
-        await gone.wait()
-    finally:
-        loop.remove_reader(worker.socket.fileno())

@@ -12,16 +12,16 @@ from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any
 
-from aiomr.protocol import routes
 from aiomr.protocol.attempts import Assignment, Done, Failed, Fault, Outcome, ShuffleInput, Stopped
 from aiomr.protocol.pipe import Progress
-from aiomr.protocol.sync import Permits, Report, Running, WantPermits
+from aiomr.protocol.sync import Report, Running, WantPermits
 from aiomr.protocol.work import Piece, Work
 from aiomr.worker.blobs import JobFolder
-from aiomr.worker.calls import Caller, Refused, persistently
+from aiomr.worker.calls import Refused, persistently
 from aiomr.worker.fetch import Fetcher, all_of
 from aiomr.worker.folder import remove_files
 from aiomr.worker.holder import OutputHolder, Unavailable
+from aiomr.worker.line import Line
 from aiomr.worker.logs import AttemptLog
 from aiomr.worker.prefetch import Prefetcher
 from aiomr.worker.runners import Runner, Runners
@@ -39,8 +39,7 @@ class Parts:
     slots: int
     budget_bytes: int
     scratch: str
-    url: str
-    coordinator: Caller
+    line: Line
     runners: Runners
     holder: OutputHolder
     fetcher: Fetcher
@@ -150,9 +149,8 @@ class Attempts:
 
     async def relay(self, attempt: Attempt, want: WantPermits) -> None:
         assert attempt.runner is not None
-        url = self._parts.url + routes.PERMITS
         try:
-            attempt.runner.send(await persistently(lambda: self._parts.coordinator.call(url, Permits, want)))
+            attempt.runner.send(await persistently(lambda: self._parts.line.permits(want)))
         except Refused as error:
             attempt.runner.kill(Failed(Fault("the coordinator refused to keep rate_per_s", str(error))))
 
@@ -192,7 +190,7 @@ class Attempts:
         if job_id not in self._jobs:
             # Numbered, as an ended job may be needed again while its old folder is still being removed.
             path = f"{self._parts.scratch}/job-{next(self._numbers)}"
-            self._jobs[job_id] = JobFolder(self._parts.coordinator, self._parts.url, job_id, path)
+            self._jobs[job_id] = JobFolder(self._parts.line, job_id, path)
         return self._jobs[job_id]
 
     async def _prepare(self, attempt: Attempt) -> None:

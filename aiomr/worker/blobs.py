@@ -3,22 +3,15 @@
 import asyncio
 import os
 
-from aiomr.protocol import routes
 from aiomr.protocol.jobs import BlobName
-from aiomr.worker.calls import Caller, persistently, save
-
-
-async def download(coordinator: Caller, url: str, job: str, name: BlobName, folder: str) -> None:
-    path = os.path.join(folder, name)
-    async with coordinator.open(url + routes.BLOB.format(job=job, name=name)) as body:
-        os.makedirs(folder, 0o700, exist_ok=True)
-        await save(body, path + ".part")
-    os.replace(path + ".part", path)
+from aiomr.worker.calls import persistently
+from aiomr.worker.folder import remove_files
+from aiomr.worker.line import Line
 
 
 class JobFolder:
-    def __init__(self, coordinator: Caller, url: str, job: str, path: str) -> None:
-        self._coordinator, self._url, self._job = coordinator, url, job
+    def __init__(self, line: Line, job: str, path: str) -> None:
+        self._line, self._job = line, job
         self.path = path
         self.blobs: set[BlobName] = set()
         self.attempts = 0  # that are using it
@@ -37,8 +30,10 @@ class JobFolder:
 
     async def _download(self, name: BlobName) -> None:
         try:
-            await persistently(lambda: download(self._coordinator, self._url, self._job, name, self.path))
+            os.makedirs(self.path, 0o700, exist_ok=True)
+            await persistently(lambda: self._line.download(self._job, name, f"{self.path}/{name}"))
         except Exception:
+            remove_files([f"{self.path}/{name}"])
             self._downloads.pop(name).add_done_callback(asyncio.Task.exception)  # nobody may be left waiting
             raise
         self.blobs.add(name)

@@ -17,7 +17,8 @@ from aiomr.protocol.errors import DamagedData
 from aiomr.protocol.jobs import MAX_PARTITIONS
 from aiomr.protocol.sync import Holding
 from aiomr.worker import transfer
-from aiomr.worker.calls import Caller, Refused, Unreachable
+from aiomr.worker.calls import Refused, Unreachable
+from aiomr.worker.line import Line
 from aiomr.worker.store import Spans, Store
 from aiomr.worker.transfer import Item, Manifest, WantFinished, WantPieces
 
@@ -40,9 +41,9 @@ class Found(NamedTuple):
 
 
 class OutputHolder:
-    def __init__(self, worker: str, store: Store, coordinator: Caller, url: str) -> None:
+    def __init__(self, worker: str, store: Store, line: Line) -> None:
         self.worker, self.store = worker, store
-        self._coordinator, self._url = coordinator, url
+        self._line = line
         self._holdings: defaultdict[str, dict[int, Holding]] = defaultdict(dict)
         self._asking = asyncio.Lock()
 
@@ -75,12 +76,13 @@ class OutputHolder:
         holdings = self._holdings[want.job]
         if (holding := holdings.get(want.stage)) and holding.digest == want.digest:
             return holding
-        url = self._url + routes.HOLDING.format(job=want.job, stage=want.stage, worker=self.worker)
         try:
             # Answer before the peer tires of our silence: a coordinator's absence is not this worker's fault.
-            async with asyncio.timeout(self._coordinator.silence_s / 2), self._asking:
+            async with asyncio.timeout(self._line.silence_s / 2), self._asking:
                 if not (holding := holdings.get(want.stage)) or holding.digest != want.digest:
-                    holding = holdings[want.stage] = await self._coordinator.call(url, Holding)
+                    holding = holdings[want.stage] = await self._line.holding(
+                        want.job, want.stage, self.worker
+                    )
         except (TimeoutError, Unreachable, Refused):
             holding = None
         if holding is None or holding.digest != want.digest:

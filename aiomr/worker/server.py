@@ -1,8 +1,13 @@
 """How to run a worker. Importing this is quick, so that its fork server and aiohttp can load at once."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
 
 from aiomr.worker.forks import ForkServer
+
+if TYPE_CHECKING:
+    from aiomr.worker.calls import Caller
+    from aiomr.worker.line import Line
 
 
 class WorkerSettings(NamedTuple):
@@ -22,16 +27,21 @@ class WorkerSettings(NamedTuple):
     cluster_slots: int = 0  # that the cluster is known to have, even before its workers have registered
 
 
-async def run(settings: WorkerSettings, forks: ForkServer | None = None) -> None:
+async def run(
+    settings: WorkerSettings,
+    forks: ForkServer | None = None,
+    line_of: "Callable[[Caller, str], Line] | None" = None,
+) -> None:
     """Work until drained. SIGTERM or SIGINT drains, and a second signal ends the worker at once."""
     forks = forks or ForkServer()
     try:
         import asyncio
         import signal
 
+        from aiomr.worker.line import Line
         from aiomr.worker.worker import Worker
 
-        async with Worker.open(settings, forks) as worker:
+        async with Worker.open(settings, forks, line_of or Line) as worker:
             for number in (signal.SIGTERM, signal.SIGINT):
                 asyncio.get_running_loop().add_signal_handler(number, worker.drain)
             await worker.run()

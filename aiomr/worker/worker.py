@@ -12,10 +12,10 @@ from typing import TypeVar
 import msgspec
 from aiohttp import web
 
-from aiomr.protocol import PROTOCOL_VERSION, routes, tls
+from aiomr.protocol import PROTOCOL_VERSION, tls
 from aiomr.protocol.attempts import PLAN_STAGE, Done, Failed, Fault
 from aiomr.protocol.errors import ClusterError, UsageError
-from aiomr.protocol.sync import Hello, Orders, Report, Sync
+from aiomr.protocol.sync import Hello, Orders, Report, Running, Sync
 from aiomr.worker import address, machine
 from aiomr.worker.attempts import Attempts, Parts
 from aiomr.worker.calls import Caller, Refused, Unreachable, persistently
@@ -23,6 +23,7 @@ from aiomr.worker.fetch import REQUESTS_PER_PEER, Fetcher, all_of
 from aiomr.worker.folder import open_folder
 from aiomr.worker.forks import ForkServer
 from aiomr.worker.holder import OutputHolder
+from aiomr.worker.line import Line
 from aiomr.worker.prefetch import Prefetcher
 from aiomr.worker.runners import Runners
 from aiomr.worker.server import WorkerSettings
@@ -35,6 +36,8 @@ IDLE_WAIT_S = 1.0
 WATCH_EVERY_S = 0.1
 BATCH_S = 0.01  # how long a report may wait for company, while the slots have enough to go on with
 FAREWELL_S = 2.0
+# A report is answered only once it is journalled, and the next stage's need not wait for that.
+REPORTS_AT_ONCE = 4
 
 log = logging.getLogger(__name__)
 
@@ -45,20 +48,24 @@ class Worker:
         self._attempts = Attempts(parts, self._reported)
         self._loop = asyncio.get_running_loop()
         self._url = ""
-        self._known = False
+        self._known = False  # to the coordinator, now
+        self._welcomed = False  # ever
         self._away = False
         self._draining = False
         self._news, self._busy, self._done = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._batch: asyncio.TimerHandle | None = None
+        self._on_their_way: set[str] = set()  # attempts whose reports an open request carries
 
     @classmethod
     @contextlib.asynccontextmanager
-    async def open(cls, settings: WorkerSettings, forks: ForkServer) -> AsyncIterator["Worker"]:
+    async def open(
+        cls, settings: WorkerSettings, forks: ForkServer, line_of: Callable[[Caller, str], Line]
+    ) -> AsyncIterator["Worker"]:
         slots = machine.usable_cores() if settings.slots is None else settings.slots
         memory_bytes = settings.memory_bytes or machine.default_memory_bytes()
         if slots < 1:
             raise UsageError(f"a worker needs at least one slot, not {slots}")
-        url, worker_id = settings.url.rstrip("/"), "w-" + os.urandom(6).hex()
+        worker_id = "w-" + os.urandom(6).hex()
         async with contextlib.AsyncExitStack() as stack:
             folder = stack.enter_context(open_folder(settings.work_dir))
             runners = stack.enter_context(contextlib.closing(Runners(forks, slots)))
@@ -68,7 +75,8 @@ class Worker:
                 )
                 for per_host in (0, REQUESTS_PER_PEER)
             ]
-            holder = OutputHolder(worker_id, Store(folder.outputs), coordinator, url)
+            line = line_of(coordinator, settings.url)
+            holder = OutputHolder(worker_id, Store(folder.outputs), line)
             prefetcher = stack.enter_context(
                 contextlib.closing(Prefetcher(peers, folder.scratch, memory_bytes))
             )
@@ -77,8 +85,7 @@ class Worker:
                 slots=slots,
                 budget_bytes=machine.budget_bytes(memory_bytes, slots),
                 scratch=folder.scratch,
-                url=url,
-                coordinator=coordinator,
+                line=line,
                 runners=runners,
                 holder=holder,
                 fetcher=Fetcher(peers, folder.scratch, holder, prefetcher),
@@ -98,11 +105,11 @@ class Worker:
 
         async def work() -> None:
             host = self._settings.advertise or await self._insist(
-                lambda: address.interface_to(self._parts.url)
+                lambda: address.interface_to(self._settings.url)
             )
             sock, self._url = address.listen(host, self._settings.port, context is not None)
             await web.SockSite(server, sock, ssl_context=context).start()
-            await all_of([self._poll(), self._push(), self._watch()])
+            await all_of([self._poll(), self._watch(), *(self._push() for _ in range(REPORTS_AT_ONCE))])
 
         working = asyncio.create_task(work())
         working.add_done_callback(lambda _: self._done.set())
@@ -117,7 +124,7 @@ class Worker:
             await server.cleanup()
 
     def drain(self) -> None:
-        if self._draining or not self._known or (self._away and not self._attempts.held):
+        if self._draining or not self._welcomed or (self._away and not self._attempts.held):
             self._done.set()
             return
         log.info("draining for at most %g s; a second signal ends the worker now", self._settings.drain_s)
@@ -134,9 +141,10 @@ class Worker:
                 while self._attempts.held:  # noqa: ASYNC110
                     await asyncio.sleep(0.005)
                 working.cancel()
+                self._on_their_way.clear()
                 if self._known:
                     last = msgspec.structs.replace(self._sync(0), leaving=True)
-                    await self._parts.coordinator.call(self._parts.url + routes.SYNC, Orders, last)
+                    await self._parts.line.sync(last)
 
     def _is_running(self, attempt_id: str) -> bool:
         return self._attempts.held[attempt_id].runner is not None
@@ -148,7 +156,8 @@ class Worker:
     async def _push(self) -> None:
         while True:
             await self._news.wait()
-            await self._insist(lambda: self._exchange(0))
+            if self._news.is_set():  # else another of these has taken it
+                await self._insist(lambda: self._exchange(0))
 
     async def _watch(self) -> None:
         while True:
@@ -171,7 +180,7 @@ class Worker:
             except Unreachable as error:
                 if not self._away:
                     log.warning(
-                        "cannot reach the coordinator at %s (%s); still trying", self._parts.url, error
+                        "cannot reach the coordinator at %s (%s); still trying", self._settings.url, error
                     )
                 self._away = True
                 if self._draining and not self._attempts.held:
@@ -181,7 +190,7 @@ class Worker:
         try:
             return await persistently(noting_absence)
         except Refused as error:
-            raise ClusterError(f"cannot work for the coordinator at {self._parts.url}: {error}") from None
+            raise ClusterError(f"cannot work for the coordinator at {self._settings.url}: {error}") from None
 
     async def _exchange(self, wait_s: float) -> None:
         if not wait_s:
@@ -189,33 +198,40 @@ class Worker:
             if self._batch is not None:
                 self._batch.cancel()
                 self._batch = None
-        sync, url = self._sync(wait_s), self._parts.url + routes.SYNC
+        sync = self._sync(wait_s)
+        carried = {report.attempt for report in sync.reports}
+        self._on_their_way |= carried
         try:
-            orders = await self._parts.coordinator.call(url, Orders, sync, wait_s + self._settings.silence_s)
+            orders = await self._parts.line.sync(sync)
         except Refused as error:
             if error.status != 413 or not sync.reports:
                 raise
             self._shrink_largest(sync.reports, str(error))
             raise Unreachable(str(error)) from None
+        finally:
+            self._on_their_way -= carried
         if orders.unknown:
             self._known = False
             self._news.set()
             if sync.hello is not None:
                 raise Unreachable("it does not take our registration")
             return
-        if sync.hello is not None or self._away:
-            log.info("worker %s, at %s, is working for %s", self._parts.name, self._url, self._parts.url)
-        self._known, self._away = self._known or sync.hello is not None, False
+        if self._away or not self._welcomed:
+            log.info("worker %s, at %s, is working for %s", self._parts.name, self._url, self._settings.url)
+        self._known, self._welcomed, self._away = self._known or sync.hello is not None, True, False
         self._delivered(sync)
         self._obey(orders)
 
     def _sync(self, wait_s: float) -> Sync:
         attempts, now_s = self._attempts, time.monotonic()
+        # A long poll carries no report, as the coordinator would then not keep it open.
+        unsent = [] if wait_s else [key for key in attempts.reports if key not in self._on_their_way]
+        running = [attempt.lease(now_s) for attempt in attempts.held.values()]
         return Sync(
             worker=self._parts.holder.worker,
             hello=None if self._known else self._hello(),
-            running=[attempt.lease(now_s) for attempt in attempts.held.values()],
-            reports=list(attempts.reports.values()),
+            running=running + [Running(key) for key in attempts.reports.keys() - unsent],
+            reports=[attempts.reports[key] for key in unsent],
             logs=[text for kept in attempts.logs.values() if (text := kept.undelivered())],
             wait_s=wait_s if self._known else 0,
             draining=self._draining,

@@ -29,6 +29,7 @@ from aiomr.worker import transfer
 from aiomr.worker.calls import Caller, Refused
 from aiomr.worker.fetch import Fetcher
 from aiomr.worker.holder import OutputHolder, Unavailable
+from aiomr.worker.line import Line
 from aiomr.worker.prefetch import Prefetcher
 from aiomr.worker.store import Store
 
@@ -95,7 +96,9 @@ async def scene(tmp_path):
             writer.finish()
             (held / attempt).write_bytes(data.getvalue())
         caller = await new_caller()
-        holder = OutputHolder("w", Store(str(held)), caller, await serve(web.get(routes.HOLDING, holding)))
+        holder = OutputHolder(
+            "w", Store(str(held)), Line(caller, await serve(web.get(routes.HOLDING, holding)))
+        )
         url = await serve(holder.application(TOKEN))
         fetcher = Fetcher(caller, str(scratch))
         yield SimpleNamespace(**locals())
