@@ -4,7 +4,7 @@ import importlib
 
 TYPE_CHECKING = False  # importing typing would slow down every process of a cluster
 if TYPE_CHECKING:
-    from aiomr.api.cluster import Cluster, connect, inline, local
+    from aiomr.api.cluster import Cluster, connect, inline, local, on_ray, on_slurm
     from aiomr.api.dataset import Dataset
     from aiomr.api.job import Job
     from aiomr.api.sources import (
@@ -29,13 +29,13 @@ __version__ = "0.1.0"
 __all__ = [
     "Aggregate", "Cluster", "ClusterError", "Count", "Dataset", "Distinct", "Error", "Job", "JobFailed", "Max",
     "Mean", "Min", "Sink", "Source", "Sum", "Top", "UsageError", "connect", "from_items", "from_pairs",
-    "increment", "inline", "local", "once", "read", "read_csv", "read_files", "read_fixed", "read_jsonl",
-    "read_parquet", "read_records", "read_text", "task",
+    "increment", "inline", "local", "on_ray", "on_slurm", "once", "read", "read_csv", "read_files",
+    "read_fixed", "read_jsonl", "read_parquet", "read_records", "read_text", "task",
 ]  # fmt: skip
 
 # Each name is imported when it is first used, so that each process loads only its own part of the package.
 _HOMES = {
-    "api.cluster": "Cluster connect inline local",
+    "api.cluster": "Cluster connect inline local on_ray on_slurm",
     "api.dataset": "Dataset",
     "api.job": "Job",
     "api.sources": "from_items from_pairs read read_csv read_files read_fixed read_jsonl read_parquet "

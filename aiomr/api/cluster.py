@@ -4,7 +4,7 @@ import atexit
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Self
 
@@ -171,6 +171,45 @@ def connect(url: str, token: str | None = None) -> Cluster:
 
     _refuse_in_task()
     return opened(Connected(url, token))
+
+
+def on_ray(
+    workers: int | None = None,
+    slots: int | None = None,
+    address: str | None = None,
+    *,
+    memory: int | str | None = None,
+    host: str | None = None,
+    timeout_s: float | None = 600.0,
+) -> Cluster:
+    """Workers on a running Ray cluster: by default one for each node, with a slot for each CPU.
+
+    The coordinator runs on this machine, at `host`. `timeout_s` bounds the wait for the first worker.
+    """
+    _refuse_in_task()
+    from aiomr.clusters.ray import OnRay
+
+    atexit.register(_close_all)  # again, so that running jobs end before Ray's own exit takes their workers
+    return opened(OnRay(workers, slots, address, memory, host, timeout_s))
+
+
+def on_slurm(
+    workers: int = 1,
+    slots: int = 1,
+    sbatch_args: Iterable[str] = (),
+    *,
+    memory: int | str | None = None,
+    host: str | None = None,
+    timeout_s: float | None = None,
+) -> Cluster:
+    """Workers as Slurm jobs of `slots` CPUs each, submitted with `sbatch_args`.
+
+    The coordinator runs on this machine, at `host`. `timeout_s` bounds the wait for the first worker.
+    """
+    from aiomr.clusters.slurm import OnSlurm
+
+    _refuse_in_task()
+    return opened(OnSlurm(workers, slots, sbatch_args, memory, host, timeout_s))
 
 
 def opened(deployment: Deployment) -> Cluster:

@@ -22,8 +22,12 @@ def usable_cores(root: Path = Path("/")) -> int:
     return cores
 
 
+def physical_memory_bytes() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
 def default_memory_bytes(root: Path = Path("/")) -> int:
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    limits = [physical_memory_bytes()]
     for folder in _cgroups(root, "memory"):
         limits += _numbers(folder, "memory.max", "memory.limit_in_bytes")
     return int(min(limits) * MEMORY_SHARE)
