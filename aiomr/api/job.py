@@ -1,5 +1,6 @@
 """A submitted job: follow it, stop it, read what it made."""
 
+import gc
 import threading
 from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
@@ -125,8 +126,15 @@ class Job:
     def collect(self) -> list[Pair]:
         """All of the job's pairs."""
         pairs: list[Pair] = []
-        for block in self._blocks():
-            pairs += block
+        self._check_kept()
+        collecting = gc.isenabled()
+        gc.disable()  # none of this is garbage, and it would be scanned again each time it grew by a quarter
+        try:
+            for block in self._blocks():
+                pairs += block
+        finally:
+            if collecting:
+                gc.enable()
         return pairs
 
     def frames(self) -> Iterator[Frame]:

@@ -2,11 +2,12 @@
 
 import os
 import socket
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import click
 
-from aiomr.cli.flags import given, log_flags, size, tls_flags
+from aiomr.cli.flags import F, given, log_flags, size, tls_flags
 from aiomr.client.home import home
 from aiomr.client.tokens import checked_token, store_token, stored_token
 from aiomr.protocol.errors import UsageError
@@ -20,7 +21,7 @@ _COUNT = click.IntRange(min=1)
 _POSITIVE = click.FloatRange(min=0, max=1e9, min_open=True)
 
 
-def _size_flag(flag: str, field: str, meaning: str) -> Any:
+def _size_flag(flag: str, field: str, meaning: str) -> Callable[[F], F]:
     default = f"[default: {getattr(_LIMITS, field) // MIB}MiB]"
     return click.option(flag, field, metavar="SIZE", callback=size, help=f"{meaning} {default}.")
 
@@ -138,7 +139,7 @@ async def _serve(settings: "CoordinatorSettings", url: str) -> None:
 
     from aiomr.coordinator.server import start
 
-    received: asyncio.Queue[int] = asyncio.Queue()
+    received: asyncio.Queue[signal.Signals] = asyncio.Queue()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, received.put_nowait, number)
     server = await start(settings)

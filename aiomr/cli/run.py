@@ -4,7 +4,7 @@ import json
 import os
 import sys
 from contextlib import ExitStack
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,6 +13,9 @@ from aiomr.cli.run_flags import assignments, job_flags, options_of, reader_flags
 from aiomr.cli.submitting import cluster_for, detach_flag, progress_flag, submit
 from aiomr.formats.paths import absolute
 from aiomr.protocol.errors import UsageError
+
+if TYPE_CHECKING:
+    from aiomr.protocol.jobs import Encoding
 
 STDIN_NAME = "stdin"
 MAX_SENT_STDIN_BYTES = 512 << 20
@@ -78,8 +81,7 @@ def run(
     With --json, records are printed as JSON Lines; with -o or --detach, the job itself is printed.
     """
     output = None if output == "-" else output
-    encoding = _printed_encoding(flags, as_json) if output is None else "columns"
-    encoding = "columns" if detach else encoding  # for whoever reads its records later
+    printed: Encoding = _printed_encoding(flags, as_json) if output is None else "columns"
     with ExitStack() as stack:
         cluster = stack.enter_context(cluster_for(url, detach))  # first, so that it starts while we import
         from aiomr.client.shipping import job_file_code
@@ -100,20 +102,20 @@ def run(
             output=output and absolute(output),
             output_format=output and flags["output_format"],
             output_options=options_of("write", flags),
-            encoding=encoding,
+            encoding="columns" if detach else printed,  # a detached job's records are read from Python
             partitions=flags["partitions"],
         )
         options = {"name": os.path.basename(job_file)[:200], **options_of("job", flags)}
         submit(cluster, program, options, detach=detach, as_json=as_json, progress=progress)
 
 
-def _printed_encoding(flags: dict[str, Any], as_json: bool) -> Any:
+def _printed_encoding(flags: dict[str, Any], as_json: bool) -> "Encoding":
     encoding = flags["output_format"] or ("jsonl" if as_json else "text")
     if encoding not in ("text", "jsonl"):
         raise UsageError(f"only text and jsonl can be printed: for {encoding}, give -o")
     if options := options_of("write", flags):
         raise UsageError(f"the option {next(iter(options))!r} is for an output: give -o")
-    return encoding
+    return "jsonl" if encoding == "jsonl" else "text"
 
 
 def _parsed(name: str, text: str) -> object:

@@ -9,7 +9,7 @@ import socket
 import ssl
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 from urllib.parse import urlsplit
 
@@ -147,7 +147,9 @@ class Transport:
         view = memoryview(body)
         pieces = [view[start : start + _SEND_BYTES] for start in range(0, len(body), _SEND_BYTES)]
         headers = {**self._headers, "Content-Length": str(len(body))} if body else self._headers
-        connection.request(method, self._address.path + path, pieces or None, headers)
+        # A server that refuses a large body may hang up on it, and its answer says why.
+        with suppress(BrokenPipeError, ConnectionResetError):
+            connection.request(method, self._address.path + path, pieces or None, headers)
         return connection.getresponse()
 
     def _refusal(self, response: HTTPResponse) -> Exception:

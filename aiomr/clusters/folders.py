@@ -10,6 +10,8 @@ from aiomr.client.home import home, private_folder, write_private
 
 KEEP_S = 7 * 24 * 3600
 
+Settings = dict[str, int]  # "workers", and "slots" and "memory_bytes" if they were chosen
+
 
 class Folder:
     def __init__(self, path: str) -> None:
@@ -36,6 +38,13 @@ class Folder:
         """Let the user's other processes reach the cluster while this one runs it."""
         os.makedirs(self._marker(""), mode=0o700, exist_ok=True)
         write_private(self._owner_path(), json.dumps({"pid": os.getpid(), "url": url, "token": token}))
+
+    def save_settings(self, settings: Settings) -> None:
+        write_private(os.path.join(self.path, "settings.json"), json.dumps(settings))
+
+    def saved_settings(self) -> Settings:
+        with open(os.path.join(self.path, "settings.json")) as file:
+            return dict(json.load(file))
 
     def withdraw(self) -> None:
         with suppress(FileNotFoundError):

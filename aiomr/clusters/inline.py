@@ -5,6 +5,7 @@ import shutil
 import tempfile
 import threading
 import time
+from bdb import BdbQuit
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -168,6 +169,8 @@ class Inline(Deployment, Client):
             self._in_task = False
         if isinstance(outcome, Failed) and raised:
             self._causes[assignment.job] = raised[0]
+            if isinstance(raised[0], BdbQuit):  # whoever left the debugger wants no retry to open it again
+                outcome = replace(outcome, final=True)
         if not isinstance(outcome, Done):
             self._drop(assignment.id)
         return outcome

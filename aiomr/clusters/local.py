@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from aiomr.clusters import folders
 from aiomr.clusters.base import Deployment, checked_count
-from aiomr.clusters.folders import Folder
+from aiomr.clusters.folders import Folder, Settings
 from aiomr.clusters.process import EXIT_S, HostProcess
 from aiomr.protocol.errors import ClusterError, UsageError
 
@@ -30,13 +30,12 @@ class Local(Deployment):
         memory: int | str | None = None,
         state_dir: str | os.PathLike[str] | None = None,
     ) -> None:
-        self._workers = checked_count(workers, "workers", MAX_WORKERS)
-        self._settings: dict[str, object] = {
-            "workers": workers,
-            "slots": None if slots is None else checked_count(slots, "slots", MAX_SLOTS),
-            "memory_bytes": None if memory is None else checked_memory(memory),
-        }
-        self._host = HostProcess(_locked_folder(state_dir), self._settings)
+        self._settings = {"workers": checked_count(workers, "workers", MAX_WORKERS)}
+        if slots is not None:
+            self._settings["slots"] = checked_count(slots, "slots", MAX_SLOTS)
+        if memory is not None:
+            self._settings["memory_bytes"] = checked_memory(memory)
+        self._host = HostProcess(locked_folder(state_dir), self._settings)
         self.url, self.token = self._host.url, self._host.token
         self._own: EmbeddedClient | None = None
         self._visits: list[Visit] = []
@@ -48,12 +47,12 @@ class Local(Deployment):
         with self._lock:
             if job is not None and not self._host.folder.holds(job) and (visit := self._visit(job)):
                 return visit.client()
-            self._own = self._own or _client_of(self._host)
+            self._own = self._own or client_of(self._host)
             return self._own
 
     def wait_for_workers(self) -> None:
         if not self._joined:
-            _wait_for_workers(self.client(), self._workers)
+            _wait_for_workers(self.client(), self._settings["workers"])
             self._joined = True
 
     def alive(self) -> bool:
@@ -81,19 +80,21 @@ class Local(Deployment):
 class Visit(Deployment):
     """The cluster of another process: its own host while that process lives, else a new one on its folder."""
 
-    def __init__(self, folder: Folder, settings: dict[str, object] | None = None) -> None:
+    def __init__(self, folder: Folder, wanted: Settings | None = None) -> None:
         self.folder = folder
         self._host: HostProcess | None = None
         if owner := _lock_or_owner(folder):
             self.url, self.token = owner
             self._client = _guest_client(folder, *owner)
             return
-        settings = settings or {"workers": 1, "slots": 1, "memory_bytes": None}
+        saved = folder.saved_settings()
+        settings = {**saved, **(wanted or {})}
+        settings["workers"] = max(settings["workers"], saved["workers"])  # each holds outputs of its own
         self._host = HostProcess(folder, settings)
         self.url, self.token = self._host.url, self._host.token
-        self._client = _client_of(self._host)
+        self._client = client_of(self._host)
         # Until they have said which outputs they still hold, finished tasks would look lost.
-        _wait_for_workers(self._client, int(str(settings["workers"])))
+        _wait_for_workers(self._client, settings["workers"])
 
     def client(self, job: str | None = None) -> "EmbeddedClient":
         return self._client
@@ -112,7 +113,7 @@ def checked_memory(memory: object) -> int:
     return count
 
 
-def _locked_folder(state_dir: str | os.PathLike[str] | None) -> Folder:
+def locked_folder(state_dir: str | os.PathLike[str] | None) -> Folder:
     if not isinstance(state_dir, str | os.PathLike | None) or state_dir == "":
         raise UsageError(f"state_dir must be the path of a folder, not {state_dir!r}")
     try:
@@ -144,7 +145,7 @@ def _lock_or_owner(folder: Folder) -> tuple[str, str] | None:
     return None
 
 
-def _client_of(host: HostProcess) -> "EmbeddedClient":
+def client_of(host: HostProcess) -> "EmbeddedClient":
     from aiomr.client.transport import Transport
     from aiomr.clusters.embedded import EmbeddedClient
 

@@ -9,7 +9,7 @@ import sys
 import time
 from contextlib import suppress
 
-from aiomr.clusters.folders import Folder, is_temporary
+from aiomr.clusters.folders import Folder, Settings, is_temporary
 from aiomr.protocol.errors import ClusterError
 
 EXIT_S = 30.0
@@ -21,7 +21,9 @@ _running: set["HostProcess"] = set()
 class HostProcess:
     """Starts a host on a locked folder, without waiting: requests queue on its socket until it is up."""
 
-    def __init__(self, folder: Folder, settings: dict[str, object]) -> None:
+    def __init__(
+        self, folder: Folder, settings: Settings, address: str = "127.0.0.1", **for_this_run: object
+    ) -> None:
         assert folder.lock_fd is not None
         self.folder = folder
         self.token = os.urandom(24).hex()
@@ -30,8 +32,9 @@ class HostProcess:
         self._log_fd = os.open(
             os.path.join(folder.path, "host.log"), os.O_RDWR | os.O_CREAT | os.O_TRUNC, 0o600
         )
-        with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
-            self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        with _listening(address, folder) as listener:
+            name, port = listener.getsockname()[:2]
+            self.url = f"http://[{name}]:{port}" if ":" in name else f"http://{name}:{port}"
             self._process = subprocess.Popen(
                 # -P: a random.py in the user's folder must not stand in for the standard library's
                 [sys.executable, "-P", "-m", "aiomr.clusters.host"],
@@ -49,8 +52,10 @@ class HostProcess:
                 "listen_fd": listener.fileno(),
                 "temporary": is_temporary(folder),
                 **settings,
+                **for_this_run,
             }
         _running.add(self)
+        folder.save_settings(settings)
         folder.announce(self.url, self.token)
         assert self._process.stdin
         self._pipe = self._process.stdin
@@ -107,6 +112,15 @@ class HostProcess:
         start = max(0, os.fstat(self._log_fd).st_size - _LAST_WORDS_BYTES)
         text = os.pread(self._log_fd, _LAST_WORDS_BYTES, start).decode(errors="replace").strip()
         return f":\n{printable(text)}" if text else ""
+
+
+def _listening(address: str, folder: Folder) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in address else socket.AF_INET
+        return socket.create_server((address, 0), family=family, backlog=1024)
+    except OSError as error:
+        folder.let_go()
+        raise ClusterError(f"the coordinator cannot listen on {address}: {error.strerror}") from None
 
 
 def _environment() -> dict[str, str]:

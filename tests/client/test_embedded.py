@@ -128,6 +128,20 @@ def test_resume_from_another_process(run_script, home):
     assert "3" in done.stderr
 
 
+@pytest.mark.slow
+def test_resume_finds_what_every_earlier_worker_held(run_script):
+    source = """
+        import sys, aiomr
+        earlier = sys.argv[1] if len(sys.argv) > 1 else None
+        if not earlier:
+            aiomr.local(workers=3, slots=1)
+        ages = aiomr.from_items(range(12), splits=12).map(lambda _, n: [("new" if earlier else "old", 1)])
+        print(ages.reduce(lambda _, ones: sum(ones) if earlier else 1 / 0).collect(retries=0, resume=earlier))
+    """
+    job = job_id(run_script(source, status=1).stderr)
+    assert run_script(source, job).stdout == "[('old', 12)]\n"
+
+
 def test_resuming_an_unknown_job(run_script):
     assert "j-nothing" in run_script(FAILS_AT_THREE, "j-nothing", status=1).stderr.splitlines()[-1]
 

@@ -1,5 +1,6 @@
 """The inline cluster is for debuggers and unit tests."""
 
+import bdb
 import os
 
 import pytest
@@ -37,6 +38,15 @@ def test_breakpoint_stops_in_the_mapper(run_script):
     """
     output = run_script(source, input="p item.upper()\nc\n").stdout
     assert "'PEAR'" in output and "[('pear', 0)]" in output
+
+
+def test_quitting_the_debugger_is_not_retried(inline):
+    def mapper(position, item):
+        raise bdb.BdbQuit
+
+    with pytest.raises(aiomr.JobFailed) as caught:
+        aiomr.from_items([1]).map(mapper).run()
+    assert caught.value.job.stats["attempts"] == 2  # planning, and one map
 
 
 def test_ctrl_c_cancels_the_job_and_the_cluster_goes_on(inline):
