@@ -28,7 +28,7 @@ class Sorter:
     def __init__(self, attempt: Attempt, reverse: bool = False, share: float = SHARE_OF_BUDGET) -> None:
         self._attempt, self._reverse = attempt, reverse
         self._load_bytes = min(int(attempt.work.budget_bytes * share), MAX_LOAD_BYTES)
-        self.chunk_bytes = min(self._load_bytes // FAN_IN, 2 << 20)
+        self.chunk_bytes = min(max(self._load_bytes // (2 * FAN_IN), 4 << 10), 1 << 20)
         self._held: list[Block] = []
         self._runs: list[Run] = []
         self.rows = 0
@@ -79,12 +79,17 @@ class Sorter:
         heads = [_Head(run, self._reverse) for run in runs]
         while heads := [head for head in heads if head.refill()]:
             # Rows are safe to give up to the lowest key at the end of a head. Its ties in later runs wait.
-            bound, bounding = min((head.ordinal(-1), number) for number, head in enumerate(heads))
+            ends = [(head.last, number) for number, head in enumerate(heads) if head.has_more]
+            bound, bounding = min(ends or [max((head.last, number) for number, head in enumerate(heads))])
             parts = [
-                head.take_until(bound, inclusive=number <= bounding) for number, head in enumerate(heads)
+                head.take_until(bound, inclusive=number <= bounding)
+                for number, head in enumerate(heads)
+                if (head.first, number) <= (bound, bounding)
             ]
-            order = byte_order(pa.concat_arrays([part for _, part in parts]))
-            yield Block.concat([block for block, _ in parts]).take(order)
+            block = Block.concat([block for block, _ in parts])
+            yield (
+                block if len(parts) == 1 else block.take(byte_order(pa.concat_arrays([o for _, o in parts])))
+            )
 
     def _regrouped(self) -> Iterator[Groups]:
         last: _OpenGroup | None = None
@@ -114,21 +119,33 @@ class _Head:
         self._run, self._reverse = run, reverse
         self._block = Block.of([], [])
         self._ordinals: Any = None
-        self._start = 0
+        self._low_rows = 0
+        self.first = self.last = b""
+
+    @property
+    def has_more(self) -> bool:
+        return bool(self._run)
 
     def refill(self) -> bool:
-        if self._start == len(self._block) and self._run:
-            self._block, self._start = self._run.popleft()(), 0
+        """Tops up before it is empty, so that each step of a merge takes many rows from every run."""
+        if len(self._block) <= self._low_rows and self._run:
+            chunk = self._run.popleft()()
+            self._block, self._low_rows = Block.concat([self._block, chunk]), len(chunk) // 2
             self._ordinals = ordinals(self._block.keys, self._reverse)
-        return self._start < len(self._block)
-
-    def ordinal(self, row: int) -> bytes:
-        return self._ordinals[row].as_py()  # type: ignore[no-any-return]
+            self.first, self.last = self._ordinal(0), self._ordinal(-1)
+        return bool(self._block)
 
     def take_until(self, bound: bytes, inclusive: bool) -> tuple[Block, Any]:
-        find = bisect.bisect_right if inclusive else bisect.bisect_left
-        start, self._start = self._start, find(range(len(self._block)), bound, self._start, key=self.ordinal)
-        return self._block.slice(start, self._start), self._ordinals[start : self._start]
+        block, labels, rows = self._block, self._ordinals, len(self._block)
+        stop = (bisect.bisect_right if inclusive else bisect.bisect_left)(
+            range(rows), bound, key=self._ordinal
+        )
+        self._block, self._ordinals = block.slice(stop, rows), labels[stop:]
+        self.first = self._ordinal(0) if stop < rows else b""
+        return block.slice(0, stop), labels[:stop]
+
+    def _ordinal(self, row: int) -> bytes:
+        return self._ordinals[row].as_py()  # type: ignore[no-any-return]
 
 
 class _OpenGroup:

@@ -16,7 +16,7 @@ def test_calls_overlap_up_to_the_concurrency_and_output_keeps_input_order():
         state["now"] += 1
         seen = state["now"]
         state["full"] |= seen == 5
-        while not state["full"]:
+        while not state["full"]:  # noqa: ASYNC110
             await asyncio.sleep(0)
         await asyncio.sleep(0.001 * (n % 4))
         state["now"] -= 1

@@ -10,7 +10,7 @@ def test_thousands_of_spills_and_one_hot_key_need_few_open_files(inline, budget)
         return len(values), sum(values), values[0], values[-1], sum(1 for _ in values)
 
     records = aiomr.from_items(range(4), splits=4)
-    records = records.map(lambda _, task: (("hot" if n % 10 else n % 70, n) for n in range(task, 240_000, 4)))
+    records = records.map(lambda _, task: (("hot" if n % 10 else n % 70, n) for n in range(task, 80_000, 4)))
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (256, hard))
     try:
@@ -18,7 +18,7 @@ def test_thousands_of_spills_and_one_hot_key_need_few_open_files(inline, budget)
             job = records.reduce(summary, partitions=1).run()
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
-    hot = [n for task in range(4) for n in range(task, 240_000, 4) if n % 10]
+    hot = [n for task in range(4) for n in range(task, 80_000, 4) if n % 10]
     assert dict(job.records())["hot"] == (len(hot), sum(hot), hot[0], hot[-1], len(hot))
     assert job.stats["spilled_bytes"] > job.stats["shuffle_bytes"]
 

@@ -56,7 +56,8 @@ def test_the_engine_leaves_pandas_unloaded_but_usable(tmp_path):
 import sys, aiomr
 with aiomr.inline():
     pairs = aiomr.from_pairs([((str(n % 99), n % 7), n) for n in range(9000)])
-    pairs.reduce(aiomr.Sum()).sort(reverse=True).join(pairs).write_csv("out", key=("a", "b"), value=("c", "d"))
+    joined = pairs.reduce(aiomr.Sum()).sort(reverse=True).join(pairs)
+    joined.write_csv("out", key=("a", "b"), value=("c", "d"))
     aiomr.read_csv("out").write_parquet("more")
     aiomr.read_parquet("more").map(lambda _, row: [(1, 2.5)]).write_text("text")
 assert "pandas" not in sys.modules
