@@ -16,6 +16,8 @@ def failed(s: State, attempt: Attempt, outcome: Failed) -> None:
     task = attempt.task
     trouble = task.troubles()
     _mark(attempt, local=outcome.local)
+    if outcome.local:
+        trouble.local_cause = outcome.fault.summary
     if outcome.local and len(trouble.failed_on) < _WORKERS_TRIED and s.usable.keys() - trouble.avoid:
         trouble.must_move = True
         queues.offer(s, task)
@@ -83,7 +85,7 @@ def succeeded(s: State, attempt: Attempt) -> None:
             worker.strikes += _STRIKES if local else 1
             if worker.strikes >= _STRIKES and roster.set_aside(s, worker):
                 text = f"worker {worker.name} is set aside: it failed tasks that other workers finish"
-                ledger.note(s, task.stage.job, text)
+                ledger.note(s, task.stage.job, f"{text}: {task.trouble.local_cause}" if local else text)
     task.trouble.failed_on.clear()
     task.trouble.failures = 0
 

@@ -43,6 +43,10 @@ class Won(Struct, frozen=True, tag=True, omit_defaults=True):
     owned: bool = True  # whether its output file, if it has one, is this job's to use
 
 
+class Resumed(Struct, frozen=True, tag=True):
+    tasks: int  # that were taken over with their outputs
+
+
 class Discarded(Struct, frozen=True, tag=True):
     """The receipt of a staged attempt that did not win."""
 
@@ -84,6 +88,7 @@ Entry = (
     | Noted
     | Bounded
     | Won
+    | Resumed
     | Discarded
     | Staging
     | Committing

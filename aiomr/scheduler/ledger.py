@@ -39,6 +39,8 @@ def apply(s: State, job_id: str, entry: Entry) -> None:
             job.notes[entry.note] = None
         case entries.Bounded():
             job.stages[entry.stage].boundaries = entry.boundaries
+        case entries.Resumed():
+            job.stats.tasks_resumed = entry.tasks
         case entries.Discarded():
             job.staging = True
             job.receipted.add(entry.attempt)

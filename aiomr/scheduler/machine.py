@@ -15,7 +15,7 @@ from aiomr.scheduler import (
     stages,
     workers,
 )
-from aiomr.scheduler.entries import Entry
+from aiomr.scheduler.entries import Entry, Won
 from aiomr.scheduler.events import (
     Cancel,
     Command,
@@ -39,6 +39,8 @@ class Scheduler(State):
         super().__init__(boot, settings, now_s)
         for job_id, entry in entries:
             ledger.apply(self, job_id, entry)
+            if isinstance(entry, Won) and not entry.resumed and (job := self.jobs.get(job_id)):
+                job.stats.attempts += job.state == "running"  # the losers are not on record
         for job in self.jobs.values():
             job.staged_before_boot = job.staging
             if job.state == "succeeded":

@@ -80,7 +80,7 @@ def _take_over(s: State, job: Job, old: Job) -> None:
     tasks = messages.counted(kept, "finished task")
     keep = "keeps" if kept == 1 else "keep"
     ledger.note(s, job, f"resuming {old.id}: {tasks} {keep} the earlier code's results")
-    job.stats.tasks_resumed = kept
+    ledger.record(s, job.id, entries.Resumed(kept))
     s.needs_review = True
 
 

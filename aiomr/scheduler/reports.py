@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from aiomr.protocol.attempts import Crashed, Done, Failed, Fault, FetchFailed, Outcome, Planned, Stopped
 from aiomr.protocol.sync import Report, Running
 from aiomr.scheduler import blame, entries, epochs, jobs, leases, ledger, messages, outputs, plans, stages
-from aiomr.scheduler.state import Attempt, State, Stray, Worker
+from aiomr.scheduler.state import Attempt, Job, State, Stray, Worker
 
 _REMEMBERED_REPORTS = 512
 _KILL_AGAIN_S = 1.0  # the order may have been lost
@@ -50,7 +50,7 @@ def take_report(s: State, worker: Worker, report: Report) -> None:
     attempt = worker.attempts.get(report.attempt)
     if attempt:
         leases.free(s, attempt)
-    if attempt and may_win(attempt):
+    if attempt and attempt.killed_s is None:
         if attempt.queued:
             leases.note_start(s, attempt, report.elapsed_s)
         _settle(s, attempt, report)
@@ -58,18 +58,17 @@ def take_report(s: State, worker: Worker, report: Report) -> None:
         _discard(s, worker, report.attempt, report.outcome)
 
 
-def may_win(attempt: Attempt) -> bool:
-    """Not once a twin has won, its input is of an earlier epoch, or its job has ended."""
-    return attempt.killed_s is None
-
-
 def _discard(s: State, worker: Worker, attempt: str, done: Done) -> None:
     """Clear up after a loser. This may also be a winner's report, repeated."""
     if job := leases.staged_for(s, attempt):
-        if attempt not in job.receipted:
+        if _is_news(job, attempt):
             ledger.record(s, job.id, entries.Discarded(attempt, done.receipt))
     elif attempt not in s.outputs:
         worker.orders.drop.append(attempt)
+
+
+def _is_news(job: Job, attempt: str) -> bool:
+    return attempt not in job.receipted
 
 
 def _settle(s: State, attempt: Attempt, report: Report) -> None:

@@ -40,7 +40,7 @@ class Worker(Node):
     unreachable: bool = False
     complaints: list[float] = []  # when peers lately failed to reach it
     strikes: int = 0  # tasks in a row that it failed and others finished
-    audit_at_s: float | None = None
+    audit_at_s: float = 0.0  # when to ask for another `Hello`
 
     @property
     def id(self) -> str:
@@ -101,6 +101,7 @@ class Trouble(Node):
     kills: int = 0
     mishaps: int = 0
     failed_on: dict[str, bool] = {}  # worker -> whether the cause seemed to be that worker's
+    local_cause: str = ""  # of the latest failure that seemed to be a worker's
     avoid: set[str] = set()
     must_move: bool = False  # better to wait for another worker than to use one in `avoid`
     crashes: dict[int, int] = {}  # by position

@@ -6,6 +6,8 @@ from aiomr.protocol.sync import Hello, Orders, Sync
 from aiomr.scheduler import blame, leases, outputs, recovery, reports, roster
 from aiomr.scheduler.state import State, Worker
 
+_ROUTINE_AUDIT = 20  # times `audit_s`, with no cause for doubt: the last `Hello` may have been an old one
+
 
 def sync(s: State, message: Sync) -> None:
     if message.hello:
@@ -41,7 +43,7 @@ def _greet(s: State, hello: Hello) -> None:
         worker = s.workers[hello.worker] = Worker(replace(hello, outputs=[]), s.now_s)
         roster.update(s, worker)
     worker.orders.unknown = False
-    worker.audit_at_s = None
+    worker.audit_at_s = s.now_s + _ROUTINE_AUDIT * s.settings.audit_s
     for job_id in hello.jobs:
         if (job := s.jobs.get(job_id)) and job in s.active:
             job.workers[worker.id] = None
@@ -105,7 +107,7 @@ def check(s: State) -> None:
             continue
         if worker.aside_until_s is not None:
             roster.reinstate_if_due(s, worker)
-        if worker.audit_at_s is not None and s.now_s >= worker.audit_at_s:
+        if s.now_s >= worker.audit_at_s:
             # Orders to drop can be lost, and a `Hello` is how a worker says what it holds.
             worker.audit_at_s = s.now_s + settings.audit_s
             worker.orders.unknown = True
@@ -134,6 +136,6 @@ def take_orders(s: State, worker: Worker) -> Orders:
             worker.attempts[attempt].renewed_s = s.now_s
         worker.unsent.clear()
     if orders.drop or orders.ended:
-        worker.audit_at_s = worker.audit_at_s or s.now_s + s.settings.audit_s
+        worker.audit_at_s = min(worker.audit_at_s, s.now_s + s.settings.audit_s)
     orders.drained = worker.draining and _is_drained(s, worker)
     return orders

@@ -206,7 +206,7 @@ class Story:
         return self.cluster.plans[assignment.job].stages[assignment.stage].output == "shuffle"
 
     def settle(self, is_clean):
-        for _ in range(200):
+        for _ in range(300):
             if self.cluster.scheduler and is_clean():
                 return
             self.cluster.run_for(0.2)
