@@ -106,7 +106,8 @@ class Writer(ABC):
     def write(self, setup: bytes, agreed: Any, attempt_id: str, blocks: Iterable["Block"]) -> Any:
         """Stage one attempt's records, in bounded memory, and return a picklable receipt.
 
-        Twins of an attempt may run at once, or be killed at any point.
+        Twins of an attempt may run at once, or be killed at any point. Where parts cannot be renamed, their
+        names start with `attempt_id`, so ids that sort as the tasks do give files that sort in order.
         """
 
     @abstractmethod

@@ -40,7 +40,7 @@ class CsvRows(Lines):
         if b"\r" in data:
             breaks[:-1] |= (view[:-1] == _CR) & ~breaks[1:]
         lines = np.flatnonzero(breaks)
-        return lines[np.searchsorted(self._quotes(data), lines) % 2 == 0] + 1
+        return np.compress(np.searchsorted(self._quotes(data), lines) % 2 == 0, lines + 1)
 
     def _quotes(self, data: bytes) -> NDArray[np.intp]:
         """The quotes that open and close fields, in turn. A doubled one closes and opens again."""

@@ -67,8 +67,8 @@ class CsvReader(LineReader):
         if not isinstance(framing, CsvRows):
             return super().too_long(file, offset, framing)
         return (
-            f"{file.path}, line {LineNumbers(self, file, None).place(offset).line}: the row is longer than the "
-            f"limit of {MAX_ROW_BYTES >> 20} MiB; look there for a quote that is never closed"
+            f"{file.path}, line {LineNumbers(self, file, None).place(offset).line}: the row is longer than "
+            f"the limit of {MAX_ROW_BYTES >> 20} MiB; look there for a quote that is never closed"
         )
 
     def _shape(self, file: File, stored: bytes | None) -> tuple[Shape, int] | None:
@@ -95,7 +95,8 @@ class CsvReader(LineReader):
 
     def _top_lines(self, file: File, stored: bytes | None) -> tuple[tuple[int, int], list[bytes]]:
         """Some lines from the first that is neither skipped nor empty, with its offset and index."""
-        first, lines, index = (0, 0), [], 0
+        first, index = (0, 0), 0
+        lines: list[bytes] = []
         with closing(self.pieces(Span(file, 0, END, 0), stored)) as pieces:
             for offset, data in pieces:
                 for line in data.splitlines(keepends=True):
@@ -201,7 +202,8 @@ class CsvReader(LineReader):
         if len(cells) < shape.named_width or any(cells[shape.named_width :]) or len(cells) > shape.width:
             raise _BadRow(
                 f"the row has {len(cells)} fields where the {'header has' if self.header else 'columns are'} "
-                f"{shape.named_width}; check delimiter= and skip_rows=, or read lists of any length with header=False"
+                f"{shape.named_width}; check delimiter= and skip_rows=, "
+                "or read lists of any length with header=False"
             )
         return {name: self._converted(name, cells[index]) for name, index in shape.picked}
 
@@ -211,8 +213,8 @@ class CsvReader(LineReader):
             return cell if converter is None else convert(cell, converter)
         except Exception as error:
             raise _BadRow(
-                f"types= cannot convert {shown(cell)} in column {column!r} ({type(error).__name__}: {error}); "
-                "give that column a function of your own, or leave it as text"
+                f"types= cannot convert {shown(cell)} in column {column!r} "
+                f"({type(error).__name__}: {error}); give that column a function of your own, or leave it as text"
             ) from None
 
 

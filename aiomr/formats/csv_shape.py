@@ -107,9 +107,9 @@ def _check_no_title(top: Top, names: list[str], delimiters: Iterable[str]) -> No
         if width > _used_width(names) and count * 2 >= len(rows):
             header_at = next(before for before, found in rows if found >= width)
             raise top.refusal(
-                f"the header has {_used_width(names)} of the {width} names that the rows below need. If it is a "
-                f"title, pass skip_rows={header_at}; else name the delimiter with delimiter=, or the columns "
-                f"with header=False, skip_rows={top.skipped + 1} and columns="
+                f"the header has {_used_width(names)} of the {width} names that the rows below need. "
+                f"If it is a title, pass skip_rows={header_at}; else name the delimiter with delimiter=, "
+                f"or the columns with header=False, skip_rows={top.skipped + 1} and columns="
             )
 
 

@@ -36,7 +36,7 @@ _ARROW_TYPES = {
 
 def converter_of(kind: Any) -> Converter:
     kind = _BY_NAME[kind] if isinstance(kind, str) else kind
-    return _PARSERS.get(kind, kind) if isinstance(kind, type) else kind  # type: ignore[no-any-return]
+    return _PARSERS.get(kind, kind) if isinstance(kind, type) else kind
 
 
 def convert(cell: str, converter: Converter) -> Any:

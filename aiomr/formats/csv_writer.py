@@ -67,7 +67,7 @@ class CsvWriter(FileWriter):
         missing = Repeated(None, len(block))
         return self._lines([columns.get(name, missing) for name in names], len(names) == 1 or not self.header)
 
-    def _lines(self, columns: list[Column], quote_any_delimiter: bool) -> memoryview:
+    def _lines(self, columns: Sequence[Column], quote_any_delimiter: bool) -> memoryview:
         """Quoting any delimiter leaves a reader in no doubt about which is used."""
         special = {self.delimiter, *'"\r\n\ufeff', *(DELIMITERS if quote_any_delimiter else ())}
         cells = [_quoted(self._cells(column), special) for column in columns]

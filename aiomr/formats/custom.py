@@ -59,7 +59,6 @@ def _check_methods(given: Any, kind: str, methods: tuple[str, ...]) -> None:
 
 _BATCH_BYTES = 256 << 10
 _BATCH_ROWS = 4096
-_IMMUTABLE = frozenset({type(None), bool, int, float, str, bytes})
 
 
 class SourceReader(Reader):
@@ -86,6 +85,7 @@ class SourceReader(Reader):
 
     def _next_batch(self, pairs: Iterator[Any]) -> Batch | None:
         from aiomr.records.blocks import Block
+        from aiomr.records.capture import capture
         from aiomr.records.pickling import held_bytes
 
         keys, values, size_bytes = [], [], 0
@@ -94,25 +94,12 @@ class SourceReader(Reader):
                 raise UsageError(
                     f"{type(self.source).__name__}.read must yield (key, value), not {pair!r:.200}"
                 )
-            keys.append(_captured(pair[0]))
-            values.append(_captured(pair[1]))
+            keys.append(capture(pair[0]))
+            values.append(capture(pair[1]))
             size_bytes += held_bytes(pair[1])
             if size_bytes >= _BATCH_BYTES or len(keys) >= _BATCH_ROWS:
                 break
         return Batch(Block.of(keys, values), size_bytes) if keys else None
-
-
-def _captured(value: Any) -> Any:
-    """A source may go on to change what it has yielded."""
-    if type(value) in _IMMUTABLE:
-        return value
-    if type(value) in (tuple, list) and _IMMUTABLE.issuperset(map(type, value)):
-        return value[:]
-    if type(value) is dict and _IMMUTABLE.issuperset(map(type, value.values())):
-        return value.copy()
-    from aiomr.records.pickling import deep_copy
-
-    return deep_copy(value)
 
 
 class SinkWriter(Writer):

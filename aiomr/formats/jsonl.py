@@ -146,9 +146,9 @@ def _check(items: list[Any]) -> None:
         kinds = set(map(type, items))
         inner: list[Any] = []
         for kind in kinds - (_SCALARS - {float, Decimal}):
-            some = items if len(kinds) == 1 else [item for item in items if type(item) is kind]
+            some: list[Any] = items if len(kinds) == 1 else [item for item in items if type(item) is kind]
             if kind in (float, Decimal):
-                if not all(map(isfinite if kind is float else Decimal.is_finite, some)):
+                if not (all(map(isfinite, some)) if kind is float else all(x.is_finite() for x in some)):
                     raise Unfit("JSON has no NaN or infinity; make it None, or use write_parquet")
             elif kind in (list, tuple):
                 inner += chain.from_iterable(some)

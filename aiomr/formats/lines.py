@@ -41,7 +41,8 @@ def _text(block: Block, layout: Layout, delimiter: str | None, errors: str) -> B
         return ending * len(block)
     if any(side.null_count for side in sides):
         sides = [_without_gaps(sides)]
-    data = flat(joined([part for side in sides for part in (b"\t", side)][1:] + [ending]))
+    parts = [part for side in sides for part in (b"\t", side)]
+    data = flat(joined([*parts[1:], ending]))
     if delimiter is None:
         if count_of(data, b"\n") != len(block) or count_of(data, b"\r"):
             raise Unfit("it has a line break; use write_jsonl or write_csv, or end records with delimiter=")

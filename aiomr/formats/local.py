@@ -11,7 +11,7 @@ from aiomr.formats.local_output import finish_replacing
 from aiomr.formats.manifest import MANIFEST
 from aiomr.formats.paths import is_glob, is_hidden
 from aiomr.formats.storage import File, changed, nothing_at
-from aiomr.protocol.errors import UsageError
+from aiomr.protocol.errors import MissingPath, UsageError
 
 
 def find(path: str) -> list[File]:
@@ -24,7 +24,7 @@ def find(path: str) -> list[File]:
     except OSError as error:
         raise UsageError(f"cannot read {error.filename}: {error.strerror}") from None
     if not files and not any(os.path.exists(os.path.join(match, MANIFEST)) for match in matches):
-        raise nothing_at(path)
+        raise MissingPath(str(nothing_at(path)))
     # "**" matches a folder, and also the files in it.
     return list(dict.fromkeys(files)) if "**" in path else files
 
@@ -62,7 +62,9 @@ def _open(file: File) -> int:
     try:
         return os.open(file.path, os.O_RDONLY)
     except FileNotFoundError:
-        raise UsageError(f"{changed(file)}. Every worker must see the input at the same path") from None
+        raise MissingPath(
+            f"{file.path} is missing: it was removed while the job ran, or not every worker sees it there"
+        ) from None
     except PermissionError as error:
         raise UsageError(f"cannot read {file.path}: {error.strerror}") from None
 

@@ -168,6 +168,7 @@ def _checked_types(types: Mapping[Any, Any]) -> dict[Any, Any]:
     for column, kind in types.items():
         if not callable(kind) and kind not in TYPE_NAMES:
             raise UsageError(
-                f"types= has {kind!r} for column {column!r}; give a function or one of {', '.join(TYPE_NAMES)}"
+                f"types= has {kind!r} for column {column!r}; "
+                f"give a function or one of {', '.join(TYPE_NAMES)}"
             )
     return dict(types)

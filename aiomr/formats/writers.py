@@ -137,7 +137,7 @@ def fixed(
     value: Naming = AUTO,
     **unknown: Any,
 ) -> Writer:
-    """Write each key's bytes and then its value's. All records must be of one size: `record_bytes`, if given."""
+    """Write each key's bytes and then its value's. All records, and all keys, must be of one size."""
     check.check_keywords("write_fixed", fixed, unknown)
     if record_bytes is not None:
         check.check_count("record_bytes", record_bytes, 1, check.MAX_RECORD_BYTES)

@@ -74,7 +74,8 @@ def _result_frame(block: Block, ending: Keep) -> list[Bytes]:
 def _write(attempt: Attempt, blocks: Iterable[Block]) -> dict[str, Any]:
     job, assignment = attempt.job, attempt.work.assignment
     agreed = received(assignment.receipts[0], "agreed")[0] if job.writer().needs_survey else None
-    attempt.receipt["part"] = job.writer().write(job.setup, agreed, assignment.id, _measured(attempt, blocks))
+    in_order = f"{assignment.stage:03}-{assignment.task:06}-{assignment.id}"
+    attempt.receipt["part"] = job.writer().write(job.setup, agreed, in_order, _measured(attempt, blocks))
     return {}
 
 
