@@ -15,6 +15,10 @@ class UsageError(Error):
     __module__ = "aiomr"
 
 
+class MissingPath(UsageError):
+    """A path that this machine lacks, and another may have."""
+
+
 class ClusterError(Error):
     """The cluster cannot be started or reached, or refuses a request."""
 

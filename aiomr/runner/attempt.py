@@ -11,7 +11,7 @@ import msgspec
 from aiomr.plan import context
 from aiomr.plan.stages import Params
 from aiomr.protocol.attempts import PLAN_STAGE, Done, Failed, Fault, Outcome, Tally
-from aiomr.protocol.errors import UsageError
+from aiomr.protocol.errors import MissingPath, UsageError
 from aiomr.protocol.work import NO_POSITION, Link, Work
 from aiomr.records.keys import BadKey
 from aiomr.records.pickling import dumps
@@ -135,6 +135,9 @@ def _sendable(count: int | float) -> int | float:
 def _failed(work: Work, error: BaseException, lines: Lines) -> Failed:
     """A failure that is no one record's."""
     planning = work.assignment.stage == PLAN_STAGE
+    if isinstance(error, MissingPath):
+        fault = fault_of(f"{error} (on worker {work.worker})", "", lines)
+        return Failed(fault, final=True, usage=planning, local=True)
     if isinstance(error, UsageError):
         return Failed(fault_of(str(error), "", lines), final=True, usage=planning)
     if isinstance(error, ModuleNotFoundError):
