@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import errno
 import ipaddress
 import re
 import socket
@@ -28,6 +29,49 @@ async def interface_to(url: str) -> str:
             return str(probe.getsockname()[0])
     except OSError as error:
         raise Unreachable(str(error)) from None
+
+
+async def own_address(url: str) -> str:
+    """Where peers can reach a worker of the coordinator at `url`.
+
+    That is on the route to it, unless the route is loopback and the coordinator serves a network too.
+    """
+    route = await interface_to(url)
+    if not ipaddress.ip_address(route).is_loopback:
+        return route
+    parts = urlsplit(url)
+    port = parts.port or (443 if parts.scheme == "https" else 80)
+    try:
+        _, writer = await asyncio.open_connection(
+            parts.hostname, port
+        )  # until it listens, nobody can tell where
+    except OSError as error:
+        raise Unreachable(str(error)) from None
+    writer.close()
+    return next((address for address in _network_addresses() if _is_taken(address, port)), route)
+
+
+def _network_addresses() -> list[str]:
+    import psutil
+
+    running = [name for name, status in psutil.net_if_stats().items() if status.isup]
+    found = [
+        ipaddress.ip_address(entry.address)
+        for name, entries in psutil.net_if_addrs().items()
+        for entry in entries
+        if name in running and entry.family == socket.AF_INET
+    ]
+    return [str(address) for address in found if not (address.is_loopback or address.is_link_local)]
+
+
+def _is_taken(address: str, port: int) -> bool:
+    """Whether something listens there. Binding finds that out without sending anything."""
+    try:
+        with socket.socket() as probe:
+            probe.bind((address, port))
+    except OSError as error:
+        return error.errno == errno.EADDRINUSE
+    return False
 
 
 def listen(host: str, port: int, secure: bool) -> tuple[socket.socket, str]:

@@ -105,7 +105,7 @@ class Worker:
 
         async def work() -> None:
             host = self._settings.advertise or await self._insist(
-                lambda: address.interface_to(self._settings.url)
+                lambda: address.own_address(self._settings.url)
             )
             sock, self._url = address.listen(host, self._settings.port, context is not None)
             await web.SockSite(server, sock, ssl_context=context).start()
