@@ -132,7 +132,7 @@ class Crashed(Struct, frozen=True, tag=True):
 
     cause: str  # "SIGSEGV (segmentation fault)", "exit status 3", "no answer within record_timeout_s=2"
     position: int | None = None  # of the record that user code was working on, if known
-    killed: bool = False  # by a SIGKILL or SIGSTOP from outside, which costs no retry, up to a cap
+    killed: bool = False  # by SIGKILL, SIGTERM or SIGSTOP from outside, which costs no retry, up to a cap
 
 
 class FetchFailed(Struct, frozen=True, tag=True):

@@ -239,7 +239,7 @@ class Runners:
         if data:
             number, code, stopped = ENDED.unpack(data)
             cause = "SIGSTOP (stopped from outside)" if stopped else _describe(code)
-            self._bury([number], Crashed(cause, killed=code == -signal.SIGKILL))
+            self._bury([number], Crashed(cause, killed=-code in (signal.SIGKILL, signal.SIGTERM)))
         else:
             code = self._end_forks()
             cause = f"the worker's fork server ended with {_describe(code)}; the worker's stderr may say why"
