@@ -2,10 +2,10 @@
 
 import gc
 import threading
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
 from itertools import chain
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import msgspec
 
@@ -19,8 +19,11 @@ from aiomr.protocol.jobs import JobState
 from aiomr.protocol.views import JobView, LogView
 
 if TYPE_CHECKING:
+    import asyncio
+
     from aiomr.api.dataset import Dataset
 
+T = TypeVar("T")
 Pair = tuple[Any, Any]
 
 _CANCEL_S = 30.0  # for a cancelled job to remove what it had staged
@@ -205,19 +208,14 @@ class Job:
 
     async def _wait_async(self) -> Self:
         import asyncio
-        from concurrent.futures import ThreadPoolExecutor
 
         abandoned = threading.Event()
-        # A thread of its own: the loop's few would be used up by as many awaited jobs.
-        executor = ThreadPoolExecutor(1, "aiomr-wait")
         try:
-            await asyncio.wrap_future(executor.submit(self._follow, abandoned))
+            await _in_thread(lambda: self._follow(abandoned))
         except asyncio.CancelledError:
             abandoned.set()
-            await asyncio.to_thread(interrupt, self._client, self.id)
+            await _in_thread(lambda: interrupt(self._client, self.id))
             raise
-        finally:
-            executor.shutdown(wait=False)
         return self._succeeded()
 
 
@@ -229,6 +227,7 @@ class Records:
         self._blocks = job._blocks()
         self._pairs = chain.from_iterable(self._blocks)
         self._block: Iterator[Pair] = iter(())
+        self._reading: asyncio.Future[list[Pair] | None] | None = None
 
     def __iter__(self) -> Iterator[Pair]:
         return self._pairs
@@ -245,10 +244,32 @@ class Records:
 
             if self._job._view.state == "running":
                 await self._job
-            if (block := await asyncio.to_thread(next, self._blocks, None)) is None:
+            # The read outlives a cancelled call, so that the next one gets its block.
+            self._reading = self._reading or _in_thread(lambda: next(self._blocks, None))
+            block = await asyncio.shield(self._reading)
+            self._reading = None
+            if block is None:
                 raise StopAsyncIteration
             self._block = iter(block)
         return pair
+
+
+def _in_thread(call: Callable[[], T]) -> "asyncio.Future[T]":
+    """Unlike the threads of the loop's executor, these never run out, and never hold up an exit."""
+    import asyncio
+    from concurrent.futures import Future
+
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, name="aiomr-wait", daemon=True).start()
+    return asyncio.wrap_future(future)
 
 
 def interrupt(client: Client, job: str) -> None:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _LIMITS = Limits()
 _COUNT = click.IntRange(min=1)
-_POSITIVE = click.FloatRange(min=0, max=1e9, min_open=True)
+_POSITIVE = click.FloatRange(min=0, min_open=True)
 
 
 def _size_flag(flag: str, field: str, meaning: str) -> Callable[[F], F]:

@@ -52,7 +52,7 @@ def _split(names: str) -> list[str]:
 
 
 def _count(flag: str, name: str, least: int, help: str) -> Any:
-    return click.option(flag, name, type=click.IntRange(least, 2**62), metavar="N", help=help)
+    return click.option(flag, name, type=click.IntRange(min=least), metavar="N", help=help)
 
 
 def _switch(flags: str, name: str, help: str) -> Any:

@@ -35,7 +35,7 @@ from aiomr.worker.server import WorkerSettings, run
 )
 @click.option(
     "--drain-s",
-    type=click.FloatRange(0, 1e9),
+    type=click.FloatRange(min=0),
     metavar="S",
     help=f"How long to go on after SIGTERM [default: {WorkerSettings._field_defaults['drain_s']:g}].",
 )

@@ -17,7 +17,7 @@ MAX_BARS = 12
 _HTML = '<pre style="font-family:monospace;line-height:1.3">{code}</pre>'
 
 
-def picture(view: JobView, link: str) -> Group:
+def picture(view: JobView) -> Group:
     """Everything is `Text`, so that rich reads no markup in a name."""
     heading = Text.assemble((title(view), "bold"), f" {view.state}, {duration(view.stats.seconds)}")
     if view.state == "running" and not any(stage.running for stage in view.stages):
@@ -31,27 +31,28 @@ def picture(view: JobView, link: str) -> Group:
             Text(f"{stage.progress:4.0%}"),
             Text(detail(stage), no_wrap=True),
         )
-    if view.state != "running":
-        return Group(heading, table)
-    return Group(heading, table, Text(link, style=f"dim link {link}", overflow="fold"))
+    return Group(heading, table)
+
+
+def _linked(link: str) -> Text:
+    return Text(link, style=f"dim link {link}")
 
 
 class TerminalBars(Display):
     every_s = 0.2
 
     def __init__(self, link: str) -> None:
-        self._link = link
+        console = Console(stderr=True)
+        console.print(_linked(link), soft_wrap=True)  # in one piece, so that it can be copied
         # Left alone, rich would send what other threads print to stdout to stderr.
-        self._live = Live(
-            console=Console(stderr=True), auto_refresh=False, redirect_stdout=False, redirect_stderr=False
-        )
+        self._live = Live(console=console, auto_refresh=False, redirect_stdout=False, redirect_stderr=False)
         self._live.start()
 
     def show(self, view: JobView) -> None:
-        self._live.update(picture(view, self._link), refresh=True)
+        self._live.update(picture(view), refresh=True)
 
     def note(self, text: str) -> None:
-        self._live.console.print(Text("aiomr: " + printable(text)))
+        self._live.console.print(Text("aiomr: " + printable(text)), soft_wrap=True)
 
     def close(self) -> None:
         self._live.stop()
@@ -70,7 +71,9 @@ class NotebookBars(Display):
         console = Console(
             file=io.StringIO(), record=True, force_jupyter=False, color_system="truecolor", width=110
         )
-        console.print(picture(view, self._link))
+        console.print(picture(view))
+        if view.state == "running":
+            console.print(_linked(self._link), soft_wrap=True)
         text = console.export_text(clear=False)
         html = console.export_html(inline_styles=True, code_format=_HTML)
         self._output.update({"text/plain": text, "text/html": html}, raw=True)

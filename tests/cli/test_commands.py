@@ -68,6 +68,7 @@ def test_a_replay_never_touches_the_output(cli, tmp_path):
     assert sorted(tmp_path.rglob("*")) == before
 
 
+@pytest.mark.slow
 def test_a_coordinator_makes_a_private_token_and_keeps_it(tmp_path, monkeypatch, run_cli):
     monkeypatch.setenv("AIOMR_HOME", str(tmp_path / "home"))
     with Servers(tmp_path / "servers", token=None) as servers:
@@ -85,6 +86,7 @@ def test_a_coordinator_makes_a_private_token_and_keeps_it(tmp_path, monkeypatch,
     assert not any(token in log.read_text() for log in (tmp_path / "servers").glob("*.log"))
 
 
+@pytest.mark.slow
 def test_limits_and_json_logs(servers, run_cli, tmp_path):
     servers.start_coordinator("--max-submission", "1MB", "--log-json")
     done = run_cli("run", "wc.py", "-", env=servers.env, input="a" * 30_000_000, status=1)

@@ -75,6 +75,7 @@ def test_a_signal_leaves_no_process_and_no_output(number, start, gate, wait_unti
     assert "cancelled" in run_cli("status", marker.name).stdout
 
 
+@pytest.mark.slow
 def test_ctrl_c_cancels_only_the_awaited_job(start, gate, wait_until):
     script = start(f"""
         other = aiomr.from_items([7]).map(lambda k, v: gate(os.path.join(HERE, "b")) or [(k, v)])
@@ -107,6 +108,7 @@ def test_a_normal_exit_waits_for_jobs_and_tells_of_failures(start, gate, tmp_pat
     assert (tmp_path / "out.txt").read_text() == "0\t1\n"
 
 
+@pytest.mark.slow
 def test_an_uncaught_exception_waits_for_nothing(start):
     script = start(f"{HELD}.run(wait=False)\nraise ValueError")
     script.communicate()
@@ -142,10 +144,12 @@ def test_resume_finds_what_every_earlier_worker_held(run_script):
     assert run_script(source, job).stdout == "[('old', 12)]\n"
 
 
+@pytest.mark.slow
 def test_resuming_an_unknown_job(run_script):
     assert "j-nothing" in run_script(FAILS_AT_THREE, "j-nothing", status=1).stderr.splitlines()[-1]
 
 
+@pytest.mark.slow
 def test_commands_reach_a_script_that_still_runs(start, gate, wait_until, run_cli):
     script = start(f"job = {HELD}.run(wait=False)\nprint(job.id, flush=True)\njob.wait()")
     job = script.stdout.readline().strip()
@@ -166,6 +170,12 @@ def test_a_forked_child_uses_the_cluster_and_does_not_close_it(run_script):
             print(aiomr.from_items(["c"]).collect())
     """
     assert run_script(source).stdout == "[(0, 'a')]\n[(0, 'b')]\n[(0, 'c')]\n"
+
+
+def test_the_token_is_in_no_command_line_or_environment(two_workers):
+    family = psutil.Process(two_workers.workers()[0]["pid"]).parent()
+    for process in [family, *family.children(recursive=True)]:
+        assert two_workers.token not in f"{process.cmdline()} {process.environ()}"
 
 
 def test_a_host_that_cannot_start_says_why(run_script, tmp_path):

@@ -87,6 +87,14 @@ async def test_giving_up_on_an_awaited_job_cancels_it(cluster, gate):
     assert job.state == "cancelled"
 
 
+async def test_a_cancelled_read_loses_no_record(cluster):
+    records = aiomr.from_items(["a", "b"], splits=2).run().records()
+    reading = asyncio.ensure_future(anext(records))
+    await asyncio.sleep(0)
+    assert reading.cancel()
+    assert [pair async for pair in records] == [(0, "a"), (1, "b")]
+
+
 @pytest.mark.parametrize("where", ["two_workers", "inline"])
 def test_records_stream_in_order_and_a_stream_may_be_abandoned(where, request):
     request.getfixturevalue(where)
