@@ -4,12 +4,12 @@ A single worker shares this process with the coordinator, which saves time and m
 get a process, so that any of them can die and be replaced.
 """
 
-import gc
 import json
 import os
 import sys
 
 from aiomr.worker.forks import ForkServer, WorkerProcess
+from aiomr.worker.loading import for_loopback
 
 
 def main() -> None:
@@ -19,15 +19,12 @@ def main() -> None:
         workers: ForkServer | list[WorkerProcess] = ForkServer()
     else:
         workers = [WorkerProcess() for _ in range(line["workers"])]
-    gc.disable()
+    with for_loopback():
+        import uvloop
 
-    import uvloop
+        from aiomr.clusters.hosting import host
+        from aiomr.protocol.errors import Error
 
-    from aiomr.clusters.hosting import host
-    from aiomr.protocol.errors import Error
-
-    gc.freeze()
-    gc.enable()
     status = 0
     try:
         uvloop.run(host(line, workers))

@@ -161,6 +161,7 @@ def preload() -> None:
 
 def main() -> NoReturn:
     control = socket.socket(fileno=int(sys.argv.pop()))
+    os.chdir("/")  # the folder that the worker was started in may be removed
     preload()
     server = _Server(control)
     try:

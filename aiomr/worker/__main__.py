@@ -1,26 +1,25 @@
 """A worker that belongs to another aiomr process: see `WorkerProcess`."""
 
-import gc
 import os
 import socket
 import sys
 
 from aiomr.worker.forks import ForkServer
+from aiomr.worker.loading import for_loopback
 
 
 def main() -> None:
     owner = socket.socket(fileno=int(sys.argv.pop()))
     forks = ForkServer()
-    gc.disable()
+    with for_loopback():
+        import asyncio
+        import json
 
-    import asyncio
-    import json
+        import uvloop
 
-    import uvloop
-
-    import aiomr.worker.worker  # noqa: F401 (loaded now, to be frozen with the rest)
-    from aiomr.protocol.errors import Error
-    from aiomr.worker.server import WorkerSettings, run
+        import aiomr.worker.worker  # noqa: F401 (loaded now, to be frozen with the rest)
+        from aiomr.protocol.errors import Error
+        from aiomr.worker.server import WorkerSettings, run
 
     async def work(settings: WorkerSettings) -> None:
         loop, working = asyncio.get_running_loop(), asyncio.create_task(run(settings, forks))
@@ -29,8 +28,6 @@ def main() -> None:
         if not working.cancelled():
             working.result()
 
-    gc.freeze()
-    gc.enable()
     try:
         if line := owner.makefile().readline():
             uvloop.run(work(WorkerSettings(**json.loads(line))))
