@@ -118,7 +118,8 @@ class Repeated(Column):
         return Repeated(self.value, stop - start)
 
     def size_bytes(self) -> int:
-        return self.rows
+        # As if spread, which writers do: a long constant must not make for a block of gigabytes.
+        return self.rows * (len(self.value) + 1 if isinstance(self.value, str) else 1)
 
     def layout(self) -> object:
         return Repeated, type(self.value), self.value
