@@ -83,6 +83,17 @@ def advance(s: State, job: Job) -> None:
             _succeed(s, job)
 
 
+def check(s: State) -> None:
+    """Act on the time that has passed."""
+    if s.usable:
+        s.staffed_s = s.now_s
+    for job in s.active:
+        if job.closing:
+            s.touched[job] = None
+        elif s.now_s - max(s.staffed_s, job.submitted_s) > s.settings.no_workers_note_s:
+            ledger.note(s, job, "waiting for a worker: start one with `aiomr worker --url URL`")
+
+
 def _awaits_resumed_outputs(s: State, job: Job) -> bool:
     old = s.jobs.get(job.options.resume or "")
     return s.grace_until_s is not None and old is not None and any(stage.lost for stage in old.stages)

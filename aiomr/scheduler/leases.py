@@ -15,14 +15,14 @@ def new_id(s: State, task: Task) -> str:
     return f"{task.stage.job.id}_{task.stage.number + 1}_{s.boot}_{s.serial}"
 
 
-def staged_for(s: State, attempt: str) -> Job | None:
-    """The running job whose sink this attempt writes to, told from its id alone."""
+def job_of(s: State, attempt: str, output: Literal["staged", "commit"]) -> Job | None:
+    """An attempt's job, told from its id alone, if the job runs and the attempt's stage has that output."""
     job_id, *numbers = attempt.rsplit("_", 3)
     job = s.jobs.get(job_id)
     if job is None or job.state != "running" or not numbers or not numbers[0].isdecimal():
         return None
     number = int(numbers[0]) - 1
-    return job if 0 <= number < len(job.stages) and job.stages[number].spec.output == "staged" else None
+    return job if 0 <= number < len(job.stages) and job.stages[number].spec.output == output else None
 
 
 def grant(s: State, task: Task, worker: Worker, assignment: Assignment) -> None:

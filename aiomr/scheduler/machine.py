@@ -30,6 +30,9 @@ from aiomr.scheduler.events import (
 from aiomr.scheduler.settings import Settings
 from aiomr.scheduler.state import State
 
+# A tick looks at every worker and attempt. Pausing this long for each keeps that to a few percent of a core.
+_SCAN_PAUSE_S = 50e-6
+
 
 class Scheduler(State):
     def __init__(
@@ -37,6 +40,7 @@ class Scheduler(State):
     ) -> None:
         """`boot` differs at each start. `entries` are the (job, entry) of earlier `Journal` commands."""
         super().__init__(boot, settings, now_s)
+        self._next_scan_s = now_s
         for job_id, entry in entries:
             ledger.apply(self, job_id, entry)
             if isinstance(entry, Won) and not entry.resumed and (job := self.jobs.get(job_id)):
@@ -53,17 +57,17 @@ class Scheduler(State):
 
     def step(self, event: Event, now_s: float) -> list[Command]:
         self._keep_time(now_s)
-        self._take(event)
-        self._settle()
-        placement.fill_slots(self)
-        if isinstance(event, Sync) and (worker := self.workers.get(event.worker)):
-            placement.queue_short_tasks(self, worker)
+        if isinstance(event, Sync):
+            self._sync(event)
         elif isinstance(event, Tick):
-            backups.start_backups(self)
-            prefetch.send_prefetches(self)
+            self._tick()
+        else:
+            self._take(event)
+            self._settle()
         commands, self.commands = self.commands, []
-        commands += map(Wake, self.woken)
-        self.woken.clear()
+        if self.woken:
+            commands += map(Wake, self.woken)
+            self.woken.clear()
         return commands
 
     def orders(self, worker_id: str, now_s: float) -> Orders:
@@ -72,12 +76,16 @@ class Scheduler(State):
         worker = self.workers.get(worker_id)
         return workers.take_orders(self, worker) if worker else Orders(unknown=True)
 
+    def _sync(self, sync: Sync) -> None:
+        workers.sync(self, sync)
+        # Most are bare heartbeats, which change nothing that a slot waits for.
+        if sync.reports or sync.hello or self.touched or self.needs_review:
+            self._settle()
+            if worker := self.workers.get(sync.worker):
+                placement.queue_short_tasks(self, worker)
+
     def _take(self, event: Event) -> None:
         match event:
-            case Sync():
-                workers.sync(self, event)
-            case Tick():
-                self._tick()
             case Submit():
                 jobs.submit(self, event)
             case Disconnected() if worker := self.workers.get(event.worker):
@@ -90,20 +98,24 @@ class Scheduler(State):
                 recovery.rebuild(self, job, event.damaged)
 
     def _settle(self) -> None:
-        """Follow the event's consequences to their end."""
-        while self.touched or self.needs_review:
+        """Follow the event's consequences to their end, and then give out what can run."""
+        while True:
             touched, self.touched = self.touched, {}
             for job in touched:
                 jobs.advance(self, job)
             if self.needs_review:
                 self.needs_review = False
                 recovery.review(self)
-        if self.doomed:
-            jobs.forget_deleted(self)
-            if self.needs_review:
-                self._settle()
+            if self.doomed:
+                jobs.forget_deleted(self)
+            if not self.touched and not self.needs_review:
+                break
+        placement.fill_slots(self)
 
     def _tick(self) -> None:
+        if self.now_s < self._next_scan_s:
+            return
+        self._next_scan_s = self.now_s + _SCAN_PAUSE_S * (len(self.workers) + len(self.attempts))
         if self.grace_until_s is not None and self.now_s >= self.grace_until_s:
             self.grace_until_s = None
             self.needs_review = True
@@ -111,13 +123,10 @@ class Scheduler(State):
         workers.check(self)
         blame.end_delays(self)
         placement.recall_stuck(self)
-        if self.usable:
-            self.staffed_s = self.now_s
-        for job in self.active:
-            if job.closing:
-                self.touched[job] = None
-            elif self.now_s - max(self.staffed_s, job.submitted_s) > self.settings.no_workers_note_s:
-                ledger.note(self, job, "waiting for a worker: start one with `aiomr worker --url URL`")
+        jobs.check(self)
+        self._settle()
+        backups.start_backups(self)
+        prefetch.send_prefetches(self)
 
     def _keep_time(self, now_s: float) -> None:
         """If this process was frozen, or the machine slept, the workers were not silent: it was deaf."""

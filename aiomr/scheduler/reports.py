@@ -35,7 +35,8 @@ def take_running(s: State, worker: Worker, running: Running) -> None:
 def _stop_stray(s: State, worker: Worker, attempt: str) -> None:
     stray = s.strays.get(attempt)
     if stray is None:
-        stray = s.strays[attempt] = Stray(worker, s.now_s, float("-inf"), leases.staged_for(s, attempt))
+        job = leases.job_of(s, attempt, "staged") or leases.job_of(s, attempt, "commit")
+        stray = s.strays[attempt] = Stray(worker, s.now_s, float("-inf"), job)
     stray.worker, stray.seen_s = worker, s.now_s
     if s.now_s - stray.killed_s > _KILL_AGAIN_S:
         stray.killed_s = s.now_s
@@ -51,16 +52,17 @@ def take_report(s: State, worker: Worker, report: Report) -> None:
     if attempt:
         leases.free(s, attempt)
     if attempt and attempt.killed_s is None:
-        if attempt.queued:
+        # A short attempt's report waits for others, and the wait is no part of its time.
+        if attempt.queued or report.elapsed_s < s.settings.short_task_s:
             leases.note_start(s, attempt, report.elapsed_s)
-        _settle(s, attempt, report)
+        _settle(s, attempt, report.outcome)
     elif isinstance(report.outcome, Done):
         _discard(s, worker, report.attempt, report.outcome)
 
 
 def _discard(s: State, worker: Worker, attempt: str, done: Done) -> None:
     """Clear up after a loser. This may also be a winner's report, repeated."""
-    if job := leases.staged_for(s, attempt):
+    if job := leases.job_of(s, attempt, "staged"):
         if _is_news(job, attempt):
             ledger.record(s, job.id, entries.Discarded(attempt, done.receipt))
     elif attempt not in s.outputs:
@@ -71,10 +73,9 @@ def _is_news(job: Job, attempt: str) -> bool:
     return attempt not in job.receipted
 
 
-def _settle(s: State, attempt: Attempt, report: Report) -> None:
+def _settle(s: State, attempt: Attempt, outcome: Outcome) -> None:
     task = attempt.task
     job = task.stage.job
-    outcome = report.outcome
     if isinstance(outcome, Done | Planned):
         leases.retire(s, attempt, "won")
         blame.succeeded(s, attempt)
@@ -85,7 +86,7 @@ def _settle(s: State, attempt: Attempt, report: Report) -> None:
         return
     match outcome:
         case Done():
-            _win(s, attempt, outcome, report.elapsed_s)
+            _win(s, attempt, outcome)
         case Planned():
             plans.accept(s, job, outcome)
         case Failed():
@@ -108,7 +109,7 @@ def _trouble_in(outcome: Outcome) -> str | None:
     return outcome.cause if isinstance(outcome, Crashed) else None
 
 
-def _win(s: State, attempt: Attempt, done: Done, elapsed_s: float) -> None:
+def _win(s: State, attempt: Attempt, done: Done) -> None:
     task, worker = attempt.task, attempt.worker
     stage = task.stage
     job = stage.job
@@ -117,8 +118,7 @@ def _win(s: State, attempt: Attempt, done: Done, elapsed_s: float) -> None:
         summary = f"{task.name} gave other records than the first time. Run the job again"
         jobs.fail(s, job, messages.job_error(job, Fault(summary), task))
         return
-    # Fetching is part of what a fresh attempt would take, but for a short task the round trip is not.
-    seconds = elapsed_s if elapsed_s < s.settings.short_task_s else s.now_s - attempt.started_s
+    seconds = s.now_s - attempt.started_s  # with its fetching, which a backup would also have to do
     if done.samples:
         done = replace(done, samples=stages.thinned(done.samples, task.index, len(stage.tasks)))
     ledger.record(s, job.id, entries.Won(stage.number, task.index, attempt.id, done, seconds))

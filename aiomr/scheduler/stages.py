@@ -109,5 +109,5 @@ def is_still_staging(s: State, job: Job) -> bool:
     return (
         job.staged_attempts > 0
         or (job.staged_before_boot and s.grace_until_s is not None)
-        or any(stray.staged_for is job for stray in s.strays.values())
+        or any(stray.writes_for is job for stray in s.strays.values())
     )

@@ -84,7 +84,7 @@ class Stray(Node):
     worker: Worker
     seen_s: float
     killed_s: float
-    staged_for: Job | None
+    writes_for: Job | None  # the job whose sink it may be changing
 
 
 class Win(Node):
