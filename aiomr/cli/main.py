@@ -13,6 +13,7 @@ from aiomr.protocol.errors import Error, JobFailed, UsageError
 # Each is the attribute of that name in the module of that name.
 COMMANDS = [
     "run",
+    "streaming",
     "coordinator",
     "worker",
     "jobs",

@@ -10,7 +10,7 @@ import click
 
 from aiomr.cli.flags import json_flag, url_flag
 from aiomr.cli.run_flags import assignments, job_flags, options_of, reader_flags, writer_flags
-from aiomr.cli.submitting import cluster_for, detach_flag, progress_flag, submit
+from aiomr.cli.submitting import add_file, add_side_file, cluster_for, detach_flag, progress_flag, submit
 from aiomr.formats.paths import absolute
 from aiomr.protocol.errors import UsageError
 
@@ -85,10 +85,11 @@ def run(
     with ExitStack() as stack:
         cluster = stack.enter_context(cluster_for(url, detach))  # first, so that it starts while we import
         from aiomr.client.shipping import job_file_code
-        from aiomr.protocol.jobs import JobFile
+        from aiomr.protocol.jobs import JOB_FILE_LOADER, JobFile
 
         code = job_file_code(job_file)
-        _add_side_files(code, flags["files"])
+        for path in flags["files"]:
+            add_side_file(code, path)
         program = JobFile(
             code=code,
             main=os.path.basename(job_file),
@@ -106,7 +107,7 @@ def run(
             partitions=flags["partitions"],
         )
         options = {"name": os.path.basename(job_file)[:200], **options_of("job", flags)}
-        submit(cluster, program, options, detach=detach, as_json=as_json, progress=progress)
+        submit(cluster, program, options, JOB_FILE_LOADER, detach=detach, as_json=as_json, progress=progress)
 
 
 def _printed_encoding(flags: dict[str, Any], as_json: bool) -> "Encoding":
@@ -138,7 +139,7 @@ def _standard_input(code: dict[str, bytes], stack: ExitStack, remote: bool) -> s
     most = MAX_SENT_STDIN_BYTES if remote else _SENT_STDIN_BYTES
     data = sys.stdin.buffer.read(most + 1)
     if len(data) <= most:
-        _add(code, STDIN_NAME, data)
+        add_file(code, STDIN_NAME, data)
         return STDIN_NAME
     if remote:
         raise UsageError(f"standard input is over {most >> 20} MiB: save it where the workers can read it")
@@ -150,19 +151,3 @@ def _standard_input(code: dict[str, bytes], stack: ExitStack, remote: bool) -> s
         file.write(data)
         shutil.copyfileobj(sys.stdin.buffer, file)
     return path
-
-
-def _add_side_files(code: dict[str, bytes], paths: tuple[str, ...]) -> None:
-    for path in map(os.path.abspath, paths):
-        inner = [os.path.join(folder, name) for folder, _, names in os.walk(path) for name in names]
-        for file_path in inner if os.path.isdir(path) else [path]:
-            try:
-                with open(file_path, "rb") as file:
-                    _add(code, os.path.relpath(file_path, os.path.dirname(path)), file.read())
-            except OSError as error:
-                raise UsageError(f"cannot read the side file {file_path}: {error.strerror}") from None
-
-
-def _add(code: dict[str, bytes], name: str, content: bytes) -> None:
-    if code.setdefault(name, content) != content:
-        raise UsageError(f"two of the job's files would be named {name!r} in a task's folder: rename one")

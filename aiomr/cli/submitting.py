@@ -1,5 +1,6 @@
 """Running a job for a command, and reporting on it."""
 
+import os
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -13,6 +14,7 @@ from aiomr.protocol.errors import UsageError
 if TYPE_CHECKING:
     from aiomr.api.job import Job
     from aiomr.protocol.jobs import JobFile
+    from aiomr.protocol.streaming import StreamingJob
 
 detach_flag = click.option(
     "--detach", is_flag=True, help="Print the job's id and return at once. Needs a URL."
@@ -30,22 +32,40 @@ def cluster_for(url: str | None, detach: bool) -> Cluster:
     return Cluster(connected(url) if url else Local())
 
 
+def add_side_file(files: dict[str, bytes], path: str, name: str = "") -> None:
+    """A file, or a folder with all that it holds, under its own name or another."""
+    path = os.path.abspath(path)
+    inner = [os.path.join(folder, each) for folder, _, names in os.walk(path) for each in names]
+    for file_path in inner if os.path.isdir(path) else [path]:
+        try:
+            with open(file_path, "rb") as file:
+                add_file(files, (name or os.path.basename(path)) + file_path[len(path) :], file.read())
+        except OSError as error:
+            raise UsageError(f"cannot read the side file {file_path}: {error.strerror}") from None
+
+
+def add_file(files: dict[str, bytes], name: str, content: bytes) -> None:
+    if files.setdefault(name, content) != content:
+        raise UsageError(f"two of the job's files would be named {name!r} in a task's folder: rename one")
+
+
 def submit(
     cluster: Cluster,
-    program: "JobFile",
+    program: "JobFile | StreamingJob",
     options: dict[str, Any],
+    loader: str,
     *,
     detach: bool,
     as_json: bool,
     progress: bool | None,
-) -> None:
+) -> "Job":
     import msgspec
 
     from aiomr.cli.printing import print_json
-    from aiomr.protocol.jobs import JOB_FILE_LOADER, Options, Submission, new_job_id
+    from aiomr.protocol.jobs import Options, Submission, new_job_id
 
     try:
-        submission = Submission(new_job_id(), JOB_FILE_LOADER, msgspec.convert(options, Options))
+        submission = Submission(new_job_id(), loader, msgspec.convert(options, Options))
         blob = msgspec.msgpack.encode(program)
     except (msgspec.ValidationError, OverflowError, UnicodeEncodeError) as error:
         raise UsageError(f"wrong option: {error}") from None
@@ -59,6 +79,7 @@ def submit(
         tell(f"follow it with `aiomr status {job.id}`, or at {job.url}")
     else:
         tell(f"wrote {job.view.records:,} records to {program.output}")
+    return job
 
 
 def _print_records(job: "Job") -> None:

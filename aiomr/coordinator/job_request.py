@@ -7,6 +7,7 @@ from msgspec import Meta, Raw, Struct
 
 from aiomr.protocol.auth import Refusal
 from aiomr.protocol.jobs import JOB_FILE_LOADER, MAX_PARTITIONS, BlobName, JobFile, Options, Submission
+from aiomr.protocol.streaming import STREAMING_LOADER, Streaming, StreamingJob
 
 MAX_FILES = 10_000
 MAX_NAME_BYTES = 255  # of one folder or file in a path
@@ -33,19 +34,19 @@ class RequestOptions(Options, frozen=True, forbid_unknown_fields=True):
 
 
 class JobRequest(Struct, frozen=True, forbid_unknown_fields=True):
-    """A job file with its input. Give either `inputs` or `pairs`."""
+    """A job file or `streaming` commands, with their input. Give either `inputs` or `pairs`."""
 
     code: Annotated[
         dict[str, str],
         Meta(
-            min_length=1,
             max_length=MAX_FILES,
             description="Modules and side files, by relative path.",
             examples=[{"wc.py": "def mapper(key, line): return [(word, 1) for word in line.split()]"}],
         ),
-    ]
+    ] = {}
     main: Annotated[str, Meta(description="The job file in `code`. One file alone needs no naming.")] = ""
     args: Annotated[Keywords, Meta(description="Keyword arguments for the job file.")] = {}
+    streaming: Streaming | None = None
     inputs: list[Path] = []
     # Raw, so that numbers reach the workers digit for digit.
     pairs: Annotated[list[tuple[Raw, Raw]], Meta(description="Records, as [key, value].")] | None = None
@@ -62,6 +63,7 @@ def to_submission(request: JobRequest, job: str) -> tuple[Submission, dict[BlobN
     loader, program, name = _program(request)
     options = {field: getattr(request.options, field) for field in Options.__struct_fields__}
     options["name"] = options["name"] or name[:200]
+    options["backups"] &= not request.streaming or request.streaming.allows_backups()
     try:
         blobs: dict[BlobName, bytes] = {"program": msgspec.msgpack.encode(program)}
     except OverflowError:
@@ -74,11 +76,18 @@ def to_submission(request: JobRequest, job: str) -> tuple[Submission, dict[BlobN
 def _program(request: JobRequest) -> tuple[str, Struct, str]:
     """The loader, its program and the job's default name. Each kind of job that can be posted has a case."""
     _check_names(request.code)
+    code = {name: text.encode() for name, text in request.code.items()}
+    if streaming := request.streaming:
+        _check_streaming(request)
+        job = StreamingJob(streaming, code, request.inputs, request.output, request.options.overwrite)
+        return STREAMING_LOADER, job, streaming.job_name()
+    if not code:
+        raise Refusal(422, "give `code`, with a job file in it, or `streaming`")
     main = request.main or (next(iter(request.code)) if len(request.code) == 1 else "")
     if main not in request.code:
         raise Refusal(422, f"`main` must name one of the files in `code`, and {main!r} does not")
     program = JobFile(
-        code={name: text.encode() for name, text in request.code.items()},
+        code=code,
         main=main,
         args=request.args,
         inputs=request.inputs,
@@ -90,6 +99,16 @@ def _program(request: JobRequest) -> tuple[str, Struct, str]:
         partitions=request.options.partitions,
     )
     return JOB_FILE_LOADER, program, main
+
+
+def _check_streaming(request: JobRequest) -> None:
+    fields = ("main", "args", "input_format", "input_options", "output_format", "output_options")
+    options = ("partitions", "compression", "skip_bad_records", "record_timeout_s")
+    misfits = [name for name in fields if getattr(request, name)]
+    misfits += [name for name in options if getattr(request.options, name)]
+    if misfits or request.pairs is not None:
+        raise Refusal(422, f"`{next(iter(misfits), 'pairs')}` does not go with `streaming`")
+    _output_options(request)
 
 
 def _output_options(request: JobRequest) -> Keywords:

@@ -68,7 +68,7 @@ class Arrange:
     """Hash records into partitions and sort each by key, without grouping them."""
 
     partitions: int | None = None
-    partition_by: Packed | None = None  # takes a column of keys, and returns the column to hash
+    partition_by: Packed | None = None  # takes a block, and returns each row's partition
 
 
 Shuffle = Reduce | Sort | Join | Arrange

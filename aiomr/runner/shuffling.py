@@ -13,7 +13,7 @@ from aiomr.protocol.outputs import OutputWriter
 from aiomr.records import key_columns, keys
 from aiomr.records.blocks import Block
 from aiomr.records.codec import pack_block
-from aiomr.records.columns import Column, Objects
+from aiomr.records.columns import Column, Indices, Objects
 from aiomr.records.groups import distinct
 from aiomr.records.order import key_order
 from aiomr.runner.calls import NOT_THE_RECORD
@@ -43,7 +43,7 @@ def write_shuffle(
         loads = buffered(blocks, buffer_bytes)
     sizes: Counter[int] = Counter()
     for load in loads:
-        for partition, part in _partitioned(load, _routed(attempt, step, load.keys), partitions):
+        for partition, part in _partitioned(load, _partition_numbers(attempt, step, load, partitions)):
             label = partition_label(partition)
             sizes[partition] += sum(
                 output.add(pack_block(each), label, label) for each in slices(part, 8 << 20)
@@ -73,13 +73,23 @@ def _emptied(held: list[Block]) -> Block:
     return block
 
 
+def _partition_numbers(attempt: Attempt, step: Shuffle, block: Block, partitions: int) -> Indices:
+    numbers: Indices
+    if isinstance(step, Arrange) and step.partition_by:
+        numbers = attempt.job.load(step.partition_by)(block)
+    elif len(block) <= FEW_KEYS:
+        routes = _routed(attempt, step, block.keys).to_list()
+        numbers = np.array([keys.partition_of(key, partitions) for key in routes])
+    else:
+        numbers = key_columns.partitions_of(_routed(attempt, step, block.keys), partitions)
+    return numbers.astype(np.min_scalar_type(partitions - 1))
+
+
 def _routed(attempt: Attempt, step: Shuffle, column: Column) -> Column:
     """What to hash for each key."""
-    if not isinstance(step, Reduce | Arrange) or not step.partition_by:
+    if not isinstance(step, Reduce) or not step.partition_by:
         return column
     function = attempt.job.load(step.partition_by)
-    if isinstance(step, Arrange):
-        return function(column)  # type: ignore[no-any-return]
     unique, codes = distinct(column)
     routes = []
     for key in unique.to_list():
@@ -93,14 +103,10 @@ def _routed(attempt: Attempt, step: Shuffle, column: Column) -> Column:
     return Objects(routes).typed().take(codes)
 
 
-def _partitioned(block: Block, routes: Column, partitions: int) -> Iterator[tuple[int, Block]]:
-    if len(block) <= FEW_KEYS:
-        numbers = np.array([keys.partition_of(key, partitions) for key in routes.to_list()], np.uint16)
-    else:
-        numbers = key_columns.partitions_of(routes, partitions).astype(np.min_scalar_type(partitions - 1))
-    ordered = block.take(np.argsort(numbers, kind="stable")) if partitions > 1 else block
+def _partitioned(block: Block, numbers: Indices) -> Iterator[tuple[int, Block]]:
     counts = np.bincount(numbers)
     filled = np.flatnonzero(counts)
+    ordered = block.take(np.argsort(numbers, kind="stable")) if len(filled) > 1 else block
     stops = np.cumsum(counts[filled]).tolist()
     for partition, start, stop in zip(filled.tolist(), [0, *stops], stops, strict=False):
         yield partition, ordered.slice(start, stop)

@@ -1,0 +1,1 @@
+"""Hadoop Streaming jobs: mappers and reducers that are programs, which read and write lines."""
