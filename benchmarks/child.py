@@ -9,6 +9,9 @@ from contextlib import ExitStack
 from multiprocessing.connection import Connection
 from typing import Any
 
+import cloudpickle
+
+import benchmarks
 from benchmarks import suites
 from benchmarks.digest import blocks_in, blocks_of, digest
 from benchmarks.engines import engine
@@ -29,6 +32,10 @@ def measure(job: Job, column: str, run: Run, check: bool) -> dict[str, Any]:
 
 def serve(suite_name: str, engine_name: str, harness: Connection) -> None:
     suite = suites.load(suite_name)
+    if engine_name.startswith("aiomr"):
+        # Send the functions as a script's own are sent. As parts of a local package they would take the
+        # whole harness along with every job, which the peers' workers import only once.
+        cloudpickle.register_pickle_by_value(benchmarks)
     start = suite.starts.get(engine_name) or engine(engine_name).start
     jobs = {job.name: job for job in suite.jobs}
     session, started = None, False

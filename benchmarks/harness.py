@@ -19,10 +19,9 @@ from benchmarks.engines import PEER_ENVIRONMENT, engine
 from benchmarks.pss import tree
 from benchmarks.report import cell
 from benchmarks.results import Result, Results
-from benchmarks.spec import Job, Suite, engine_of
+from benchmarks.spec import WARM_UP, Job, Suite, engine_of
 
 ROOT = Path(__file__).parent.parent
-WARM_UP_SCALE = 0.04
 HANG_S = 300  # for anything but a peer's timed run
 # Loopback is the only network. The process namespace takes all of a peer's daemons with it when it ends.
 ISOLATE = [
@@ -111,7 +110,7 @@ def measure(child: EngineProcess, job: Job, column: str, settings: Settings, bes
 
     # A process that is new, as after a kill, is cold whatever the job says.
     if job.warm_up or (job.session and child.process is None):
-        once(settings.scale * WARM_UP_SCALE)
+        once(settings.scale * (job.warm_up or WARM_UP))
     result = Result()
     for index in range(1 if column == "floor" else settings.repeat or job.repeat):
         answer = once(settings.scale, check=index == 0, limit_s=job.limit_s if peer else HANG_S)

@@ -10,6 +10,8 @@ from typing import Any
 
 from benchmarks.inputs import Input
 
+WARM_UP = 0.04
+
 
 @dataclass
 class Run:
@@ -76,7 +78,7 @@ class Job:
     sorted_by: slice | None = None  # the part of each line by which the output must be in order
     repeat: int = 1
     limit_s: float = 20  # for one run of a peer
-    warm_up: bool = True  # an untimed run on a small input first
+    warm_up: float = WARM_UP  # an untimed run on this share of the input comes first
     session: bool = True  # False: the job starts its own cluster
 
 

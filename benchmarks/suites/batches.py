@@ -115,7 +115,8 @@ TARGETS = [
 def job(name, source, function, **more):
     engines = {"aiomr": on_aiomr, "spark": on_spark, "ray": on_ray, "daft": on_daft, "duckdb": on_duckdb}
     functions = {engine: partial(run, function) for engine, run in engines.items()}
-    return Job(f"{name}-arrow", f"as `{name}`", [source], functions, TARGETS, **more)
+    # A long warm-up, as all of Spark's work here is in code that the JVM has yet to compile.
+    return Job(f"{name}-arrow", f"as `{name}`", [source], functions, TARGETS, warm_up=0.25, **more)
 
 
 SUITE = Suite(

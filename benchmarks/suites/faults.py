@@ -46,7 +46,7 @@ def wait_for_every_slot(cluster, workers):
 def sleepy_job(name, about, bound, workers, **fault):
     healthy = partial(sleepy_maps, workers=workers)
     functions = {"aiomr/healthy": healthy, "aiomr/faulty": partial(healthy, **fault)}
-    return Job(name, about, [], functions, [slowdown(bound)], warm_up=False, session=False)
+    return Job(name, about, [], functions, [slowdown(bound)], warm_up=0, session=False)
 
 
 def slowdown(bound):

@@ -17,7 +17,7 @@ from benchmarks import steps
 from benchmarks.digest import parts
 from benchmarks.engines import CORES
 from benchmarks.inputs import Input, joined, log, random_text, sortable, write_lines, zipf
-from benchmarks.spec import TWICE_THE_PEERS, Job, Suite
+from benchmarks.spec import TWICE_THE_PEERS, WARM_UP, Job, Suite
 from benchmarks.steps import Step
 
 RECORD_BYTES, KEY_BYTES = 100, 10
@@ -355,10 +355,10 @@ READ_RECORDS = {name: partial(read_records, *both) for name, both in RECORDS.ite
 
 def small_and_large(name, functions, make, rows, **layout):
     many_files = layout.get("scale_files")
-    for size, count in (("small", 1000), ("large", rows)):
+    for size, count, warm_up in (("small", 1000, 1), ("large", rows, WARM_UP)):
         source = Input(make, count, **layout | ({"files": count // 200} if many_files else {}))
         about = f"{count:,} records" + (f" in {source.files:,} files" if many_files else "")
-        yield Job(f"{name}-{size}", about, [source], functions, [TWICE_THE_PEERS], warm_up=size == "small")
+        yield Job(f"{name}-{size}", about, [source], functions, [TWICE_THE_PEERS], warm_up=warm_up)
 
 
 SUITE = Suite(

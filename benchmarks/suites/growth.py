@@ -43,7 +43,7 @@ def task_counts(run, column):
 
 def job(name, about, inputs, function, expect, **more):
     functions = {column: partial(function, which) for which, column in enumerate(COLUMNS)}
-    return Job(name, about, inputs, functions, TARGETS, expect, warm_up=False, session=False, **more)
+    return Job(name, about, inputs, functions, TARGETS, expect, warm_up=0, session=False, **more)
 
 
 def file_job(name, about, larger, step, **more):

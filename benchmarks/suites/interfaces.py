@@ -86,7 +86,7 @@ SUITE = Suite(
     "`examples/word_count.py` on a running cluster. The command line's time includes starting its Python.",
     [
         Job("tiny-job", "100 lines", [Input(words, 100)], COLUMNS, repeat=5),
-        Job("long-job", "300 MB", [Input(words, 4_000_000)], COLUMNS, TARGETS, warm_up=False),
+        Job("long-job", "300 MB", [Input(words, 4_000_000)], COLUMNS, TARGETS, warm_up=0),
     ],
     rank=7,
     starts={"aiomr": running_cluster},

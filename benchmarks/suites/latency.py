@@ -141,7 +141,7 @@ SUITE = Suite(
             {name: partial(cold, script) for name, script in SCRIPTS.items()},
             [faster(5, "the fastest peer", *PEERS), Target("idle at most 200 MiB", 200, figure="idle_mib")],
             limit_s=60,
-            warm_up=False,
+            warm_up=0,
             session=False,
         ),
         Job(

@@ -52,7 +52,7 @@ def job(name, about, pipeline, expect, **more):
         {"aiomr": partial(bounded, pipeline)},
         [Target(f"peak under {MEMORY_MB} MB", MEMORY_MB, figure="peak_mb")],
         lambda run, _: expect(run.files()),
-        warm_up=False,
+        warm_up=0,
         session=False,
         **more,
     )

@@ -184,7 +184,7 @@ SUITE = Suite(
             "ten rounds over 50,000 vertices and 400,000 edges",
             [Input(graph, 50_000)],
             {"aiomr": pagerank_aiomr, "spark": pagerank_spark, "dask": pagerank_dask, "loop": pagerank_loop},
-            warm_up=False,
+            warm_up=0,
         ),
     ],
     rank=1,

@@ -9,7 +9,7 @@ import aiomr
 from benchmarks import steps
 from benchmarks.engines import CORES
 from benchmarks.inputs import SMALL_LOG, TINY_FILES, Input, joined, log, random_text, sortable, unique, words
-from benchmarks.spec import TWICE_THE_PEERS, Job, Suite, Target
+from benchmarks.spec import TWICE_THE_PEERS, WARM_UP, Job, Suite, Target
 from benchmarks.steps import Step
 from benchmarks.suites.main import AGG, SORT, SORT_KEY, WC, distinct, size_by_client, total
 
@@ -93,7 +93,7 @@ def spark_tiny_files(run):
     steps.spark_write(steps.on_spark([AGG], lines), run)
 
 
-def job(name, about, source, *chain, own=None, targets=(), warm_up=False, **more):
+def job(name, about, source, *chain, own=None, targets=(), warm_up=0, **more):
     functions = steps.columns(*chain, engines=ENGINES) if chain else {}
     targets = [TWICE_THE_PEERS, *targets]
     return Job(name, about, [source], functions | (own or {}), targets, warm_up=warm_up, **more)
@@ -110,7 +110,11 @@ SUITE = Suite(
     "Only aiomr is short of memory in `spill`. Ray Data runs here only when `--engines` names it.",
     [
         job(
-            "ten-keys", "count 4 M lines by ten keys", Input(log, 4_000_000), counted(ten_keys), warm_up=True
+            "ten-keys",
+            "count 4 M lines by ten keys",
+            Input(log, 4_000_000),
+            counted(ten_keys),
+            warm_up=WARM_UP,
         ),
         job("long-keys", "count 500,000 keys of 200 bytes", Input(long_keys, 500_000), counted(line_as_key)),
         job("non-ascii-keys", "count 2 M such keys", Input(non_ascii_keys, 2_000_000), counted(line_as_key)),

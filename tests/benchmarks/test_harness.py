@@ -59,13 +59,26 @@ def test_the_report_shows_misses_losses_and_disagreement(tmp_path):
     assert "over 30 s" in [each.text for each in ElementTree.parse(page.with_suffix(".svg")).iter()]
 
 
+def digests_of(cache, *names):
+    options = ["--scale", "0.002", "--repeat", "1", "--engines", "aiomr,aiomr-http,loop", "--cache", cache]
+    command = [sys.executable, "-m", "benchmarks", *names, *options]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    rows = json.loads(next(cache.glob("results-*.json")).read_text())
+    return {job: {result["digest"] for result in row.values()} for job, row in rows.items()}
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("name", suites.load_all())
-def test_aiomr_agrees_with_the_plain_loop(name, tmp_path):
-    options = ["--scale", "0.002", "--repeat", "1", "--engines", "aiomr,aiomr-http,loop", "--cache", tmp_path]
-    done = subprocess.run([sys.executable, "-m", "benchmarks", name, *options], cwd=ROOT, capture_output=True)
-    assert done.returncode == 0, done.stderr.decode()
-    rows = json.loads(next(tmp_path.glob("results-*.json")).read_text())
+@pytest.mark.parametrize("name", [name for name in suites.load_all() if name not in ("main", "batches")])
+def test_the_columns_of_every_job_agree(name, tmp_path):
+    digests = digests_of(tmp_path, name)
     for job in suites.load(name).jobs:
-        digests = [result["digest"] for result in rows[f"{name}/{job.name}"].values()]
-        assert digests and (job.expect or len(set(digests)) == 1)
+        assert len(digests[f"{name}/{job.name}"]) == 1 or job.expect  # which the harness has checked
+
+
+@pytest.mark.slow
+def test_records_and_batches_agree_with_the_plain_loop(tmp_path):
+    digests = digests_of(tmp_path, "main", "batches")
+    assert [len(each) for each in digests.values()] == [1] * 8
+    for name in ("wc", "agg", "sort"):
+        assert digests[f"batches/{name}-arrow"] == digests[f"main/{name}"]
