@@ -18,6 +18,7 @@ class Submitted(Struct, frozen=True, tag=True):
 class PlanMade(Struct, frozen=True, tag=True):
     plan: Plan
     has_code: bool
+    boot: int = 0
 
 
 class Noted(Struct, frozen=True, tag=True):

@@ -2,38 +2,20 @@
 
 from typing import Literal
 
-from aiomr.protocol.attempts import Assignment
 from aiomr.protocol.views import AttemptView
 from aiomr.scheduler import queues
-from aiomr.scheduler.state import Attempt, Job, StageRun, State, Task, Worker
+from aiomr.scheduler.state import Attempt, StageRun, State, Task, Worker
 
 Ending = Literal["won", "lost", "failed", "killed"]
 
 
-def new_id(s: State, task: Task) -> str:
-    s.serial += 1
-    return f"{task.stage.job.id}_{task.stage.number + 1}_{s.boot}_{s.serial}"
-
-
-def job_of(s: State, attempt: str, output: Literal["staged", "commit"]) -> Job | None:
-    """An attempt's job, told from its id alone, if the job runs and the attempt's stage has that output."""
-    job_id, *numbers = attempt.rsplit("_", 3)
-    job = s.jobs.get(job_id)
-    if job is None or job.state != "running" or not numbers or not numbers[0].isdecimal():
-        return None
-    number = int(numbers[0]) - 1
-    return job if 0 <= number < len(job.stages) and job.stages[number].spec.output == output else None
-
-
-def grant(s: State, task: Task, worker: Worker, assignment: Assignment) -> None:
+def grant(s: State, task: Task, worker: Worker, attempt_id: str) -> None:
     stage = task.stage
     job = stage.job
     backup = bool(task.live)
     queued = len(worker.attempts) >= worker.hello.slots
-    view = AttemptView(
-        assignment.id, task.name, worker.name, s.now_s - job.submitted_s, None, "running", backup
-    )
-    attempt = Attempt(assignment.id, task, worker, s.now_s, s.now_s, backup, queued, view)
+    view = AttemptView(attempt_id, task.name, worker.name, s.now_s - job.submitted_s, None, "running", backup)
+    attempt = Attempt(attempt_id, task, worker, s.now_s, s.now_s, backup, queued, view)
     queues.withdraw(task)
     task.tried += 1
     task.live += (attempt,)
@@ -51,8 +33,6 @@ def grant(s: State, task: Task, worker: Worker, assignment: Assignment) -> None:
     job.workers[worker.id] = None
     if job.id in worker.orders.ended:
         worker.orders.ended.remove(job.id)
-    worker.unsent[attempt.id] = assignment
-    s.woken[worker.id] = None
     if len(worker.attempts) >= worker.hello.slots:
         s.idle.pop(worker.id, None)
     elif worker.id in s.idle:

@@ -70,7 +70,7 @@ def _add_job(s: State, entry: entries.Submitted) -> None:
 
 def _add_stages(s: State, job: Job, entry: entries.PlanMade) -> None:
     leases.stop_stage(s, job.planning)
-    job.plan = entry.plan
+    job.plan, job.planned_in_boot = entry.plan, entry.boot
     if entry.has_code and "code" not in job.blobs:
         job.blobs = [*job.blobs, "code"]
     if entry.plan.limit is not None:

@@ -54,6 +54,7 @@ class Scheduler(State):
         if self.outputs or self.active:
             self.grace_until_s = now_s + settings.grace_s
         self.needs_review = True
+        self._settle()  # its commands go out with the first step's
 
     def step(self, event: Event, now_s: float) -> list[Command]:
         self._keep_time(now_s)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from heapq import heapify, heappop, heappush
 
-from aiomr.scheduler import assignments, entries, leases, ledger, queues, stages
+from aiomr.scheduler import assignments, attempt_ids, entries, leases, ledger, queues, stages
 from aiomr.scheduler.state import Job, StageRun, State, Task, Worker
 
 _QUEUE_S = 0.04  # of work queued for each slot
@@ -35,7 +35,10 @@ def start(s: State, task: Task, worker: Worker) -> None:
         ledger.record(s, job.id, entries.Staging())
     elif output == "commit" and job.working and not job.committing:
         ledger.record(s, job.id, entries.Committing())
-    leases.grant(s, task, worker, assignments.assignment(s, task, leases.new_id(s, task)))
+    attempt_id = attempt_ids.new_id(s, task)
+    worker.unsent[attempt_id] = assignments.assignment(s, task, attempt_id)
+    s.woken[worker.id] = None
+    leases.grant(s, task, worker, attempt_id)
 
 
 def _next_task(s: State, job: Job) -> Task | None:

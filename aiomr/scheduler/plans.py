@@ -21,7 +21,7 @@ def accept(s: State, job: Job, planned: Planned) -> None:
         return
     if planned.code:
         s.commands.append(StoreCode(job.id, planned.code))
-    ledger.record(s, job.id, entries.PlanMade(plan, bool(planned.code)))
+    ledger.record(s, job.id, entries.PlanMade(plan, bool(planned.code), s.boot))
     for note in planned.notes:
         ledger.note(s, job, note)
     if old:

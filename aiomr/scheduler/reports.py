@@ -4,7 +4,19 @@ from msgspec.structs import replace
 
 from aiomr.protocol.attempts import Crashed, Done, Failed, Fault, FetchFailed, Outcome, Planned, Stopped
 from aiomr.protocol.sync import Report, Running
-from aiomr.scheduler import blame, entries, epochs, jobs, leases, ledger, messages, outputs, plans, stages
+from aiomr.scheduler import (
+    attempt_ids,
+    blame,
+    entries,
+    epochs,
+    jobs,
+    leases,
+    ledger,
+    messages,
+    outputs,
+    plans,
+    stages,
+)
 from aiomr.scheduler.state import Attempt, Job, State, Stray, Worker
 
 _REMEMBERED_REPORTS = 512
@@ -35,7 +47,7 @@ def take_running(s: State, worker: Worker, running: Running) -> None:
 def _stop_stray(s: State, worker: Worker, attempt: str) -> None:
     stray = s.strays.get(attempt)
     if stray is None:
-        job = leases.job_of(s, attempt, "staged") or leases.job_of(s, attempt, "commit")
+        job = attempt_ids.running_job(s, attempt, ("staged", "commit"))
         stray = s.strays[attempt] = Stray(worker, s.now_s, float("-inf"), job)
     stray.worker, stray.seen_s = worker, s.now_s
     if s.now_s - stray.killed_s > _KILL_AGAIN_S:
@@ -62,7 +74,7 @@ def take_report(s: State, worker: Worker, report: Report) -> None:
 
 def _discard(s: State, worker: Worker, attempt: str, done: Done) -> None:
     """Clear up after a loser. This may also be a winner's report, repeated."""
-    if job := leases.job_of(s, attempt, "staged"):
+    if job := attempt_ids.running_job(s, attempt, ("staged",)):
         if _is_news(job, attempt):
             ledger.record(s, job.id, entries.Discarded(attempt, done.receipt))
     elif attempt not in s.outputs:

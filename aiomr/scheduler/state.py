@@ -192,6 +192,7 @@ class Job(Node):
     serial: int
     planning: StageRun = None  # type: ignore[assignment]  # refers back to the job, so is set just after
     plan: Plan | None = None
+    planned_in_boot: int = 0
     stages: list[StageRun] = []
     uses: set[str] = set()
     prefix: Prefix | None = None

@@ -9,7 +9,7 @@ from aiomr.protocol.errors import Error
 from aiomr.protocol.jobs import FromShuffle, JobState
 from aiomr.protocol.sync import Holding
 from aiomr.protocol.views import AttemptView, JobView, PartitionView, StageView, WorkerView
-from aiomr.scheduler import assignments, outputs
+from aiomr.scheduler import assignments, attempt_ids, outputs
 from aiomr.scheduler.state import Job, StageRun, State, Task
 
 LISTED_PARTITIONS = 20
@@ -212,8 +212,8 @@ def attempt_label(s: State, attempt_id: str) -> tuple[str, str] | None:
     """The names of an attempt's task and worker."""
     if attempt := s.attempts.get(attempt_id):
         return attempt.view.task, attempt.view.worker
-    found = s.jobs.get(attempt_id.rsplit("_", 3)[0])
-    for view in reversed(found.history) if found else ():
+    found = attempt_ids.origin(s, attempt_id)
+    for view in reversed(found.job.history) if found else ():
         if view.id == attempt_id:
             return view.task, view.worker
     return None

@@ -2,8 +2,9 @@
 
 from msgspec.structs import replace
 
+from aiomr.protocol.jobs import FromSplits
 from aiomr.protocol.sync import Hello, Orders, Sync
-from aiomr.scheduler import blame, leases, outputs, recovery, reports, roster
+from aiomr.scheduler import attempt_ids, blame, leases, outputs, queues, recovery, reports, roster
 from aiomr.scheduler.state import State, Worker
 
 _ROUTINE_AUDIT = 20  # times `audit_s`, with no cause for doubt: the last `Hello` may have been an old one
@@ -11,7 +12,7 @@ _ROUTINE_AUDIT = 20  # times `audit_s`, with no cause for doubt: the last `Hello
 
 def sync(s: State, message: Sync) -> None:
     if message.hello:
-        _greet(s, message.hello)
+        _greet(s, message.hello, message)
     worker = s.workers.get(message.worker)
     if worker is None:
         return
@@ -30,7 +31,7 @@ def sync(s: State, message: Sync) -> None:
         _end_lapsed_leases(s, worker)
 
 
-def _greet(s: State, hello: Hello) -> None:
+def _greet(s: State, hello: Hello, message: Sync) -> None:
     worker = s.workers.get(hello.worker)
     if worker is None:
         for other in s.workers.values() if len(s.workers) > len(s.usable) else ():
@@ -49,8 +50,31 @@ def _greet(s: State, hello: Hello) -> None:
             job.workers[worker.id] = None
         elif job_id not in worker.orders.ended:
             worker.orders.ended.append(job_id)
+    if s.grace_until_s is not None:
+        for report in message.reports:
+            _take_on(s, worker, report.attempt, report.elapsed_s)
+        for running in message.running:
+            _take_on(s, worker, running.attempt, running.elapsed_s or 0.0)
     for attempt in hello.outputs:
         _claim(s, worker, attempt)
+
+
+def _take_on(s: State, worker: Worker, attempt: str, elapsed_s: float) -> None:
+    """Let an attempt from before the restart go on, if all that it reads is a split of the same plan.
+
+    Any other may have read an epoch that the journal lost, and is killed as a stray.
+    """
+    origin = attempt_ids.origin(s, attempt)
+    if origin is None or origin.stage is None or not origin.job.planned_in_boot <= origin.boot < s.boot:
+        return
+    spec, task = origin.stage.spec, origin.stage.unfinished.get(origin.task)
+    if not isinstance(spec.input, FromSplits) or spec.receipts_of or spec.output == "staged":
+        return
+    if task is None or attempt in s.attempts or attempt in worker.reported or not queues.is_wanted(task):
+        return
+    leases.stop_task(s, task)  # whatever has been started since is further behind
+    leases.grant(s, task, worker, attempt)
+    s.attempts[attempt].started_s -= elapsed_s
 
 
 def _claim(s: State, worker: Worker, attempt: str) -> None:

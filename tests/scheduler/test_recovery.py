@@ -3,6 +3,7 @@
 import pytest
 
 from aiomr.protocol.errors import Error
+from aiomr.protocol.jobs import Plan, Stage
 from aiomr.scheduler import events, views
 from tests.scheduler import toy_jobs
 from tests.scheduler.simulated_cluster import Act, SimulatedCluster
@@ -110,6 +111,35 @@ def test_a_restarted_coordinator_goes_on_from_its_finished_tasks():
     view = cluster.wait(job)
     assert (view.counters["seen by map"], len(cluster.runs_of(job, "map"))) == (12, 4)
     assert view.stats.seconds < 5
+
+
+def test_maps_that_run_or_end_while_the_coordinator_is_away_are_not_repeated():
+    cluster = SimulatedCluster(workers=2)
+    cluster.act = lambda a, _: Act(9) if (a.stage, a.task) == (0, 1) else None
+    job = cluster.submit(toy_jobs.map_only(2), backups=False)
+    cluster.run_for(0.5)
+    cluster.kill_coordinator()
+    cluster.run_for(2)
+    cluster.start_coordinator()
+    assert cluster.wait(job).stats.seconds < 9.5
+    assert [part.attempt for part in views.result(cluster.scheduler, job)] == [
+        run.assignment.id for run in cluster.runs_of(job, "map")[:2]
+    ]
+
+
+def test_a_map_of_a_plan_that_the_journal_lost_is_not_taken_on():
+    cluster = SimulatedCluster(workers=1, task_s=3)
+    job = cluster.submit(toy_jobs.map_only(1))
+    cluster.run_for(0.5)
+    del cluster.journal[1:]
+    cluster.plans[job] = Plan([Stage("map", toy_jobs.splits(1, first=5), "parts")], [0])
+    cluster.workers["w1"].cut_off = True
+    cluster.restart_coordinator()
+    cluster.add_worker("w2")
+    cluster.run_for(0.5)
+    cluster.workers["w1"].cut_off = False
+    cluster.wait(job)
+    assert cluster.records(job) == [15, 16, 17]
 
 
 def test_ended_jobs_look_the_same_after_a_restart():
