@@ -121,6 +121,21 @@ def test_a_good_run_leaves_no_state(run_script, home):
     assert list((home / "clusters").iterdir()) == []
 
 
+@pytest.mark.parametrize(
+    ("then", "hosts"), [("aiomr.from_items([1]).run()", "1"), ("aiomr.inline()", "0"), ("", "1")]
+)
+def test_a_host_that_was_started_early_is_used_or_dropped(run_script, home, then, hosts):
+    source = f"""
+        import aiomr, psutil
+        from aiomr.api.cluster import warm_up
+        warm_up()
+        {then}
+        print(len(psutil.Process().children()))
+    """
+    assert run_script(source).stdout.strip() == hosts
+    assert list((home / "clusters").iterdir()) == []
+
+
 def test_resume_from_another_process(run_script, home):
     job = job_id(run_script(FAILS_AT_THREE, status=1).stderr)
     [folder] = (home / "clusters").iterdir()
