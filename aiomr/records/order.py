@@ -62,9 +62,26 @@ def byte_order(strings: Any) -> Indices:
         order[tied] = order[tied][(packed & np.uint64((1 << row_bits) - 1)).view(np.int64)]
         tied, runs = _ties(packed >> np.uint64(row_bits), tied)
         rest = pc.take(strings, arrow.from_numpy(order[tied]), boundscheck=False)
+        tied, runs, rest = _without_equals(tied, runs, rest)
     if len(tied):
         order[tied] = order[tied][arrow.to_numpy(pc.array_sort_indices(rest), np.int64)]
     return order
+
+
+def _without_equals(places: Any, runs: Any, strings: Any) -> tuple[Any, Any, Any]:
+    """A run of equal strings is settled already, and would stay tied through every round."""
+    if len(places) < _FEW_ROWS:
+        return places, runs, strings
+    differing = arrow.to_numpy(pc.indices_nonzero(pc.not_equal(strings[1:], strings[:-1])), np.int64)
+    numbers = runs.view(np.int64)
+    before = numbers[differing]
+    unsettled = np.zeros(numbers[-1] + 1, bool)
+    unsettled[before[before == numbers[differing + 1]]] = True
+    kept = np.flatnonzero(unsettled[numbers])
+    if len(kept) > 0.9 * len(places):
+        return places, runs, strings
+    runs = np.cumsum(unsettled, dtype=np.uint64)[numbers[kept]]
+    return places[kept], runs, pc.take(strings, arrow.from_numpy(kept), boundscheck=False)
 
 
 def _leading_bytes(strings: Any, skip_bytes: int) -> tuple[NDArray[np.uint64], int] | None:
