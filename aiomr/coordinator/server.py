@@ -2,9 +2,10 @@
 
 import asyncio
 import logging
+import resource
 import socket
 from collections.abc import Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,10 +29,10 @@ from aiomr.protocol.tls import server_context
 __all__ = ["Coordinator", "CoordinatorSettings", "start"]
 
 BACKLOG = 4096  # after a restart, every worker connects at once
-SHUTDOWN_S = (
-    0.01  # open requests are cut: all that was acknowledged is on disk, and the rest is safe to repeat
-)
+# Open requests are then cut: all that was acknowledged is on disk, and the rest is safe to repeat.
+SHUTDOWN_S = 0.01
 SWEEP_S = 30.0
+OPEN_FILES = 65_536  # each worker holds several connections, and the usual soft limit is 1,024
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +50,8 @@ class Coordinator:
 
 async def start(settings: CoordinatorSettings) -> Coordinator:
     tls = server_context(settings.tls_cert, settings.tls_key)
+    if not settings.embedded:
+        _allow_open_files()
     async with AsyncExitStack() as resources:
         journal = Journal(Path(settings.state_dir))
         resources.push_async_callback(journal.close)
@@ -78,7 +81,8 @@ def _application(core: Core, results: Results) -> web.Application:
     for api in JobsApi(core, results), ClusterApi(core, sign_in):
         for operation, method in operations_of(type(api)):
             handler = _handler(operation, getattr(api, method.__name__))
-            routes.append(web.route(operation.method, operation.path, handler))
+            options = {"allow_head": operation.opened_by == "nothing"} if operation.method == "GET" else {}
+            routes.append(web.route(operation.method, operation.path, handler, **options))
             match operation.opened_by:
                 case "nothing":
                     open_paths.add(operation.path)
@@ -98,6 +102,15 @@ def _handler(operation: Operation, method: Callable[..., Any]) -> Handler:
         return await method(request, NoQuery() if is_open else from_query(request, operation.query))
 
     return handle
+
+
+def _allow_open_files() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < OPEN_FILES:  # "no limit" may be -1
+        with suppress(ValueError, OSError):  # macOS has a lower cap than it reports
+            resource.setrlimit(
+                resource.RLIMIT_NOFILE, (min(OPEN_FILES, hard) if hard > 0 else OPEN_FILES, hard)
+            )
 
 
 def _listen(host: str, port: int) -> socket.socket:

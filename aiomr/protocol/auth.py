@@ -7,6 +7,8 @@ from http import HTTPStatus
 
 import msgspec
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from aiohttp.log import server_logger
 from aiohttp.typedefs import Handler, Middleware
 
 from aiomr.protocol import PROTOCOL_VERSION
@@ -59,6 +61,7 @@ def guard(
     """
     if not token or not all("!" <= char <= "~" for char in token):
         raise UsageError("a token must be one or more printable ASCII characters, with no spaces")
+    server_logger.addFilter(_without_request_text)
     expected, version = token.encode(), str(PROTOCOL_VERSION)
 
     @web.middleware
@@ -73,6 +76,14 @@ def guard(
         return await _answer(request, handler)
 
     return check
+
+
+def _without_request_text(record: logging.LogRecord) -> bool:
+    """aiohttp logs a line that it cannot parse, such as a token read from a file that ends in CRLF."""
+    if record.exc_info and isinstance(error := record.exc_info[1], HttpProcessingError):
+        record.msg = f"{record.msg}: it is not HTTP ({type(error).__name__})"
+        record.exc_info = None
+    return True
 
 
 async def _answer(request: web.Request, handler: Handler) -> web.StreamResponse:

@@ -9,7 +9,7 @@ function headingOf({ id, name, state, submitted_at }, cancel) {
   return [
     el("h1", name || id),
     badge(state),
-    el("span.faint", el("code", id), ` · ${moment(submitted_at)}`),
+    el("span.faint", name ? [el("code", id), " · "] : [], moment(submitted_at)),
     state === "running" && el("button.danger.end", { onclick: cancel }, "Cancel job"),
   ];
 }
@@ -43,28 +43,28 @@ function notesOf([notes, files]) {
 
 function stagesOf([stages, state]) {
   if (!stages.length) return state === "running" ? [el("span.faint", "Waiting for a worker to plan the job.")] : null;
-  const left = (stage) => (state === "running" && stage.progress < 1 && stage.left_s != null ? duration(stage.left_s) : "");
+  const left = (stage) => (stage.progress < 1 && stage.left_s != null ? duration(stage.left_s) : "");
   const rate = (stage) => (stage.seconds && stage.records_in ? `${brief(stage.records_in / stage.seconds)}/s` : "");
   const columns = [
     ["Stage", "", (stage) => stage.name],
     ["Progress", "grow", (stage) => bar(stage.progress, stage.progress >= 1 ? "succeeded" : state)],
     ["Tasks", "number", (stage) => `${exact(stage.done)} / ${exact(stage.tasks)}`],
-    ["Running", "number.wide", (stage) => (stage.running ? exact(stage.running) : "")],
+    state === "running" && ["Running", "number.wide", (stage) => exact(stage.running)],
     ["Records in", "number.wide", (stage) => brief(stage.records_in)],
     ["Records out", "number.wide", (stage) => brief(stage.records_out)],
     ["Bytes out", "number.wide", (stage) => bytes(stage.bytes_out)],
     ["Rate", "number", rate],
-    ["Time", "number.wide", (stage) => (stage.seconds ? duration(stage.seconds) : "")],
-    ["Left", "number", left],
+    ["Time", state === "running" ? "number.wide" : "number", (stage) => (stage.seconds ? duration(stage.seconds) : "")],
+    state === "running" && ["Left", "number", left],
   ];
-  return [el("h2", "Stages"), table(columns, stages)];
+  return [el("h2", "Stages"), table(columns.filter(Boolean), stages)];
 }
 
 function partitionsOf(byStage) {
   const largest = Object.values(byStage).flatMap((partitions) => partitions.slice(0, SHOWN_PARTITIONS));
   if (!largest.length) return null;
   const most = Math.max(1, ...largest.map((partition) => partition.size_bytes));
-  const hottest = ({ hot_keys }) => hot_keys.slice(0, 3).map(([key, n]) => `${key} ×${brief(n)}`).join(", ");
+  const hottest = ({ hot_keys }) => hot_keys.slice(0, 2).map(([key, n]) => el("div", key, el("span.faint", ` ×${brief(n)}`)));
   const columns = [
     ["Task", "", (partition) => partition.task],
     ["", "grow.wide", (partition) => bar(partition.size_bytes / most, "size")],

@@ -51,7 +51,7 @@ function jobsPage(before) {
 const workersPage = () => listPage("Workers", workersOf, () => allPages("/v1/workers"));
 
 function signInPage(reason, onSignedIn) {
-  const token = el("input", { type: "password", required: true, placeholder: "Token", ariaLabel: "Token", autofocus: true });
+  const token = el("input", { type: "password", required: true, placeholder: "Token", ariaLabel: "Token", autocomplete: "current-password" });
   const wrong = el("div.wrong", { role: "alert", hidden: !reason }, reason);
   const onsubmit = (event) => {
     event.preventDefault();

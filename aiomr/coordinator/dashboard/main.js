@@ -15,6 +15,7 @@ function report(error) {
 function signOut(reason) {
   sessionStorage.removeItem("session");
   display(signInPage(reason, route));
+  document.querySelector("input").focus();
 }
 
 async function display(next) {

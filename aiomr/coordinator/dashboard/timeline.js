@@ -1,7 +1,7 @@
 // Attempts by worker and time, on a canvas whose height is bounded however many there are.
 
 // In the order of painting, so that the unusual ends up on top. Values name colours of the style sheet.
-const KINDS = { finished: "done", stopped: "idle", running: "blue", straggler: "amber", backup: "purple", failed: "red" };
+const KINDS = { finished: "done", stopped: "idle", running: "blue", straggler: "slow", backup: "purple", failed: "red" };
 const STRAGGLER_FACTOR = 2; // times the median of its stage
 const STRAGGLER_MIN_S = 0.5;
 const AXIS_PX = 20;
@@ -72,7 +72,7 @@ function fitted(pen, text, widthPx) {
 function paint(canvas, spans) {
   const bands = assignLanes(spans);
   const lanes = bands.at(-1).first + bands.at(-1).lanes;
-  const lanePx = Math.min(20, MOST_PX / lanes);
+  const lanePx = Math.min(22, MOST_PX / lanes);
   const [width, height] = [canvas.clientWidth, Math.ceil(lanes * lanePx) + AXIS_PX + 4];
   canvas.style.height = `${height}px`;
   [canvas.width, canvas.height] = [width * devicePixelRatio, height * devicePixelRatio];
@@ -85,11 +85,13 @@ function paint(canvas, spans) {
 
   const widest = bands.reduce((most, band) => Math.max(most, pen.measureText(band.name).width), 0);
   const left = Math.min(widest, width / 5) + 10;
-  const totalS = spans.reduce((most, span) => Math.max(most, span.endS), 0.001);
-  const xOf = (atS) => left + (atS / totalS) * (width - left - 2);
+  // The earliest attempts of a large job are not listed.
+  const fromS = spans.reduce((least, span) => Math.min(least, span.started_s), Infinity);
+  const toS = spans.reduce((most, span) => Math.max(most, span.endS), fromS + 0.001);
+  const xOf = (atS) => left + ((atS - fromS) / (toS - fromS)) * (width - left - 2);
 
-  const stepS = tickStep(totalS, Math.max(2, (width - left) / 110));
-  for (let atS = 0; atS <= totalS; atS += stepS) {
+  const stepS = tickStep(toS - fromS, Math.max(2, (width - left) / 110));
+  for (let atS = Math.ceil(fromS / stepS) * stepS; atS <= toS; atS += stepS) {
     use("line");
     pen.fillRect(Math.round(xOf(atS)), 0, 1, height - AXIS_PX + 4);
     use("faint");
@@ -114,9 +116,9 @@ function paint(canvas, spans) {
       span.box = [xOf(span.started_s), span.lane * lanePx, w, h];
       use(colour);
       pen.fillRect(...span.box);
-      if (h < 13 || pen.measureText(span.task).width + 8 > w) continue;
+      if (h < 13 || pen.measureText(span.task).width + 6 > w) continue;
       use(kind === "finished" || kind === "stopped" ? "text" : "card");
-      pen.fillText(span.task, span.box[0] + 4, span.box[1] + h / 2 + 1);
+      pen.fillText(span.task, span.box[0] + 3, span.box[1] + h / 2 + 1);
     }
   }
 }
@@ -129,7 +131,7 @@ function legend(spans, allAttempts) {
     swatch.style.background = `var(--${colour})`;
     return el("span", swatch, `${exact(byKind.get(kind).length)} ${kind}`);
   });
-  return allAttempts > spans.length ? [...keys, `${exact(spans.length)} of ${exact(allAttempts)} attempts shown`] : keys;
+  return allAttempts > spans.length ? [...keys, `the latest ${exact(spans.length)} of ${exact(allAttempts)} attempts`] : keys;
 }
 
 function timelinePanel() {
