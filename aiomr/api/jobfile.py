@@ -8,6 +8,7 @@ from typing import Any
 from aiomr.api.dataset import Dataset
 from aiomr.plan.aggregates import Aggregate
 from aiomr.protocol.errors import UsageError
+from aiomr.runner.faults import TaskFailure, fault_of
 
 STEPS = ("mapper", "combiner", "reducer")
 _NEAR_MISSES = {
@@ -20,8 +21,13 @@ _NEAR_MISSES = {
 
 def apply_job_file(path: str, args: dict[str, Any], records: Dataset) -> tuple[Dataset, str]:
     """What the file's steps make of the records, and which steps those are."""
-    # It is not left in sys.modules, so its functions and classes travel as those of a script do.
-    names = runpy.run_path(path, run_name="__job__")
+    try:
+        # It is not left in sys.modules, so its functions and classes travel as those of a script do.
+        names = runpy.run_path(path, run_name="__job__")
+    except (ModuleNotFoundError, UsageError):
+        raise
+    except (Exception, SystemExit) as error:
+        raise TaskFailure(fault_of(f"{path} could not be loaded", error, {}), final=True) from None
     _refuse_near_misses(path, names)
     found = [step for step in STEPS if names.get(step) is not None]
     if "pipeline" in names:

@@ -2,17 +2,20 @@
 
 import functools
 import pickle
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ParamSpec
 
 from aiomr.api import checks
 from aiomr.api.dataset import Dataset
+from aiomr.client.local_modules import with_imports
 from aiomr.client.shipping import Packer, pack
 from aiomr.formats import readers
 from aiomr.formats.contracts import Reader
 from aiomr.formats.custom import Source
 from aiomr.formats.given import GivenReader, even_spans
 from aiomr.plan.flow import Flow, Read
+from aiomr.plan.packed import Packed
 from aiomr.protocol.errors import UsageError
 from aiomr.protocol.jobs import MAX_TASKS_PER_STAGE
 from aiomr.records.capture import IMMUTABLE, capture
@@ -52,7 +55,9 @@ def read(source: Source) -> Dataset:
 
 
 def from_reader(reader: Reader) -> Dataset:
-    return Dataset(Flow.of(Read(pack(reader, "the reader"))))
+    # Stored Python records may be of any of the script's classes.
+    needs = None if reader.path_keys else Packed(b"", with_imports(list(sys.modules)))
+    return Dataset(Flow.of(Read(pack(reader, "the reader"), needs)))
 
 
 def _source(make_reader: Callable[P, Reader]) -> Callable[P, Dataset]:

@@ -104,6 +104,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self._packer.imported.update(
             local_modules.imported_by(code, function.__globals__.get("__package__") or "")
         )
+        linecache.checkcache(code.co_filename)  # a runner loads many job files of one name
         text = linecache.getlines(code.co_filename)
         for number in {line for inner in _codes(code) for *_, line in inner.co_lines() if line}:
             if number <= len(text):

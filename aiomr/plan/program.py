@@ -40,6 +40,10 @@ class Program:
     client_dir: str | None = None  # the working folder if there are no files, and workers have it too
     modules: dict[str, Module] = field(default_factory=dict)  # among `files`
 
+    def all_modules(self) -> dict[str, Module]:
+        shipped = {name: module for packed in self.packed() for name, module in packed.modules.items()}
+        return shipped | self.modules
+
     def packed(self) -> Iterator[Packed]:
         for segment in self.flow.segments:
             yield from segment.packed()

@@ -9,6 +9,7 @@ import msgspec
 
 from aiomr.formats.contracts import Listing, Writer
 from aiomr.plan.flow import Read, ReadKept, ReadShuffle, Segment
+from aiomr.plan.packed import Module
 from aiomr.plan.program import Keep, Program, Write
 from aiomr.plan.steps import Arrange, AsyncMap, Join, Reduce, Shuffle, Sort
 from aiomr.protocol import jobs
@@ -38,6 +39,7 @@ class Origin(msgspec.Struct, frozen=True):
 
     sizes: dict[str, int]  # of the inputs that they come from, by fingerprint, so that each counts once
     path_keys: bool
+    modules: dict[str, Module] = {}  # of the job that made them, which their classes may come from
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +75,8 @@ def origins(program: Program, inputs: dict[int, Listed], kept: dict[str, Kept]) 
 def result_origin(program: Program, found: list[Origin]) -> Origin:
     ends = program.flow.ends
     path_keys = all(found[end].path_keys and not program.flow.segments[end].steps for end in ends)
-    return Origin(_sizes(found, ends), path_keys)
+    inherited = {name: module for origin in found for name, module in origin.modules.items()}
+    return Origin(_sizes(found, ends), path_keys, inherited | program.all_modules())
 
 
 def _sizes(found: list[Origin], segments: tuple[int, ...]) -> dict[str, int]:

@@ -20,7 +20,7 @@ from aiomr.runner.calls import culprit
 from aiomr.runner.collector import Collector
 from aiomr.runner.state import Attempt
 from aiomr.runner.streams import Stream, captured, returned_pairs
-from aiomr.runner.units import Units, crash
+from aiomr.runner.units import Units, crash, spare
 
 FIRST_BACKOFF_S = 0.1
 MAX_BACKOFF_S = 10.0
@@ -73,7 +73,7 @@ class AsyncStep:
                 own: Counts = []
                 pending_counts.set(own)
                 try:
-                    pairs = await self._once(*next(captured(iter([(key, value)]))))
+                    pairs = await self._once(key, spare(value))
                 except (Exception, SystemExit) as error:
                     failure = _Failure(error, final=True)
                 else:
@@ -202,7 +202,7 @@ class AsyncCalls:
             own: Counts = []
             pending_counts.set(own)
             try:
-                pairs = list(captured(step(iter(pairs))))
+                pairs = list(captured(step((key, spare(value)) for key, value in pairs)))
             except (Exception, SystemExit) as error:
                 failure = _Failure(error, final=False)
             else:

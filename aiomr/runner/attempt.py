@@ -48,7 +48,7 @@ def execute(
             return planning.plan(work, in_place)
         job = _loaded(work, in_place)
         lines = job.lines
-        with job.entered():
+        with job.workspace.entered():
             return _passes(work, link, job, on_error)
     except InputLost as lost:
         return lost.outcome

@@ -9,11 +9,12 @@ from aiomr.plan.context import pending_counts
 from aiomr.protocol.attempts import Fault
 from aiomr.protocol.work import NO_POSITION
 from aiomr.records.blocks import Block
+from aiomr.records.capture import IMMUTABLE
 from aiomr.runner.collector import BLOCK_BYTES, Collector
 from aiomr.runner.faults import TaskFailure
 from aiomr.runner.state import RUN_SHIFT, Attempt, Restart
 from aiomr.runner.streams import Pairs, Stream
-from aiomr.runner.units import Units, crash
+from aiomr.runner.units import Units, crash, spare
 
 # A record that may be skipped keeps its pairs to itself up to this size. Past it, skipping costs a restart.
 MAX_HELD_BYTES = 4 * BLOCK_BYTES
@@ -86,6 +87,8 @@ class Calls:
             if suspicious and (only_naming or position in crashed or position in failed):
                 self._pass_over(units, position)
                 continue
+            if counts is not None and type(record[1]) not in IMMUTABLE:
+                record = record[0], spare(record[1])
             marker[0] = position
             yield record
 

@@ -1,6 +1,6 @@
 """Collecting pairs into blocks: the innermost loop of every job."""
 
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from aiomr.records import keys
@@ -13,6 +13,8 @@ from aiomr.runner.streams import Pairs, as_pair
 FIRST_ROWS = 8
 MAX_ROWS = 8192
 BLOCK_BYTES = 1 << 20
+
+_VARYING = object()
 
 
 def _checked_key(key: Any) -> Any:
@@ -33,16 +35,19 @@ class Collector:
         self._trusts_keys = for_shuffle and not careful
         self._key_kind: type | None = None
         self._value_kind: type | None = None
+        self._constant: object = _VARYING
         self._odd_keys = self._odd_values = False
 
     def fill(self, pairs: Pairs, rows: int) -> bool:
         """Take up to `rows` pairs, and say whether there may be more."""
+        wanted, pairs = len(self.keys) + rows, islice(pairs, rows)
+        if self._constant is not _VARYING:
+            pairs = chain(self._fill_keys(pairs), pairs)
         keys, values, take_key = self.keys, self.values, self._take_key
         key_kind, value_kind = self._key_kind, self._value_kind
         odd_keys, odd_values = self._odd_keys, self._odd_values
-        wanted = len(keys) + rows
         try:
-            for pair in islice(pairs, rows):
+            for pair in pairs:
                 try:
                     key, value = pair if type(pair) is tuple else as_pair(pair)
                 except ValueError:
@@ -56,6 +61,24 @@ class Collector:
         finally:
             self._odd_keys, self._odd_values = odd_keys, odd_values
         return len(keys) == wanted
+
+    def _fill_keys(self, pairs: Pairs) -> list[Any]:
+        """A shorter loop while the value is one object, as in a count. Returns the pair that ends it."""
+        keys, key_kind, constant = self.keys, self._key_kind, self._constant
+        try:
+            for pair in pairs:
+                if type(pair) is not tuple:
+                    return [pair]
+                try:
+                    key, value = pair
+                except ValueError:
+                    return [pair]
+                if value is not constant or type(key) is not key_kind:
+                    return [pair]
+                keys.append(key)
+            return []
+        finally:
+            self.values += [constant] * (len(keys) - len(self.values))
 
     def discard_from(self, row: int) -> None:
         del self.keys[row:], self.values[row:]
@@ -75,6 +98,7 @@ class Collector:
         key_kind, value_kind = type(keys[-1]), type(values[-1])
         self._key_kind = key_kind if self._trusts_keys or key_kind in IMMUTABLE else None
         self._value_kind = value_kind if value_kind in IMMUTABLE else None
+        self._constant = values[-1] if self._value_kind and values[0] is values[-1] else _VARYING
         self._odd_keys = any(type(key) is not self._key_kind for key in self.keys)
         self._odd_values = any(type(value) is not self._value_kind for value in self.values)
         self.room = max(1, min(MAX_ROWS, self.room * 8, BLOCK_BYTES * rows // block.size_bytes()))

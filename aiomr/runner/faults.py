@@ -57,6 +57,10 @@ def fault_of(
     if type(error) is RuntimeError and isinstance(error.__cause__, StopIteration):
         error = error.__cause__
     text = _frames(error, lines)
+    if isinstance(error, SyntaxError) and error.text:
+        text = f'{text}\n  File "{error.filename}", line {error.lineno}\n    {error.text.strip()}'.lstrip(
+            "\n"
+        )
     cause = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
     if cause and (earlier := _frames(cause, lines)):
         text = f"{earlier}\n{_error_line(cause)}\nwhich led to:\n{text}"
@@ -92,7 +96,7 @@ def _source_line(namespace: dict[str, Any], file: str, number: int | None) -> st
     loader: Any = namespace.get("__loader__")
     if hasattr(loader, "line"):  # a shipped module, whose file may be absent here or newer
         return str(loader.line(number))
-    return linecache.getline(file, number or 0)
+    return linecache.getline(os.path.abspath(file), number or 0)  # job files of one name differ by folder
 
 
 def _bounded(text: str, limit: int) -> str:

@@ -1,15 +1,13 @@
 """A job's program, loaded once in each runner."""
 
-import contextlib
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from aiomr.formats.contracts import Writer
-from aiomr.plan.packed import Packed
+from aiomr.plan.packed import Module, Packed
 from aiomr.plan.program import Program, Write, load_program
 from aiomr.protocol.work import Work
 from aiomr.runner.workspace import Workspace, unpacked
@@ -23,6 +21,7 @@ class Code(msgspec.Struct, frozen=True):
 
     program: bytes = b""  # empty if the `program` blob is a program already
     setup: bytes = b""  # from `Writer.prepare`
+    modules: dict[str, Module] = {}  # of the jobs whose kept records it reads
 
 
 def blob(work: Work, name: str) -> bytes:
@@ -30,34 +29,25 @@ def blob(work: Work, name: str) -> bytes:
 
 
 class LoadedJob:
-    def __init__(self, program: Program, job_dir: str, in_place: bool, setup: bytes = b"") -> None:
+    def __init__(self, program: Program, code: Code, job_dir: str, in_place: bool) -> None:
         self.program = program
-        self.setup = setup
+        self.setup = code.setup
         self.computed_once: dict[Any, Any] = {}
         self.loop_thread: LoopThread | None = None  # outlives attempts, as connections are bound to it
         self.lines = {place: line for packed in program.packed() for place, line in packed.lines.items()}
         # The script's own modules serve as they are. A job file's were never this process's.
         self._in_place = in_place and program.client_dir is not None
         self._objects: dict[int, Any] = {}
-        modules = {name: module for packed in program.packed() for name, module in packed.modules.items()}
-        modules |= program.modules
         folder = program.client_dir
         if program.files or not folder or not os.path.isdir(folder):
             folder = unpacked(job_dir, program.files)
-        self._workspace = Workspace({} if self._in_place else modules, folder)
+        self.workspace = Workspace({} if self._in_place else code.modules | program.all_modules(), folder)
 
     @staticmethod
     def of(work: Work, in_place: bool) -> "LoadedJob":
         stored = blob(work, "code")
         code = msgspec.msgpack.decode(stored, type=Code) if stored else Code()
-        return LoadedJob(
-            load_program(code.program or blob(work, "program")), work.job_dir, in_place, code.setup
-        )
-
-    @contextlib.contextmanager
-    def entered(self) -> Iterator[None]:
-        with self._workspace.entered():
-            yield
+        return LoadedJob(load_program(code.program or blob(work, "program")), code, work.job_dir, in_place)
 
     def load(self, thing: Any) -> Any:
         """What a `Packed` holds; anything else as it is."""

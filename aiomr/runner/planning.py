@@ -33,8 +33,8 @@ def plan(work: Work, in_place: bool) -> Planned:
     module, _, name = assignment.loader.partition(":")
     loader: Loader = getattr(importlib.import_module(module), name)
     program, notes, as_submitted = loader(blob(work, "program"), blob(work, "data"), work.job_dir)
-    job = LoadedJob(program, work.job_dir, in_place)
-    with job.entered():
+    job = LoadedJob(program, Code(), work.job_dir, in_place)
+    with job.workspace.entered():
         inputs = {}
         for number, segment in enumerate(program.flow.segments):
             if isinstance(segment.head, Read):
@@ -42,12 +42,12 @@ def plan(work: Work, in_place: bool) -> Planned:
                 listing = _listing(reader, segment, max(assignment.cluster_slots, 1))
                 inputs[number] = Listed(listing, reader.path_keys)
                 notes = [*notes, *listing.notes]
-        writer, setup = job.writer() if isinstance(program.ending, Write) else None, b""
-        if writer:
-            path_keys = result_origin(program, origins(program, inputs, assignment.kept)).path_keys
-            setup = writer.prepare(assignment.job, path_keys)
+        origin = result_origin(program, origins(program, inputs, assignment.kept))
+        writer = job.writer() if isinstance(program.ending, Write) else None
+        setup = writer.prepare(assignment.job, origin.path_keys) if writer else b""
         stages = Planner(program, inputs, assignment.kept, writer).plan()
-    code = Code(b"" if as_submitted else dump_program(program)[0], setup)
+    inherited = origin.modules if assignment.kept else {}
+    code = Code(b"" if as_submitted else dump_program(program)[0], setup, inherited)
     return Planned(stages, b"" if code == Code() else msgspec.msgpack.encode(code), list(notes))
 
 

@@ -6,7 +6,9 @@ from typing import Any
 
 from aiomr.formats.contracts import Batch, Place
 from aiomr.protocol.attempts import Fault
+from aiomr.records.capture import capture
 from aiomr.runner.faults import Lines, fault_of, shown, where
+from aiomr.runner.scratch import Values
 
 
 @dataclass(slots=True)
@@ -26,6 +28,11 @@ class Units:
         place = self.place(row)
         record = shown(value if place.path else (key, value))
         return fault_of(f"{who} failed on {where(place)}", error, lines, place, record)
+
+
+def spare(value: Any) -> Any:
+    """A copy for a call that may be repeated, so that what it changes before failing does not last."""
+    return value if isinstance(value, Values) else capture(value)
 
 
 def crash(cause: str) -> str:

@@ -101,3 +101,12 @@ def test_any_exception_arrives_with_its_type_message_and_traceback():
     assert 'in mapper\n    raise Awkward("this", "that")' in str(caught.value)
     assert "Awkward: this and that" in str(caught.value)
     assert "aiomr/runner" not in str(caught.value)
+
+
+def test_a_second_try_gets_the_record_as_it_was():
+    job = (
+        aiomr.from_items([[1, 0], [2]])
+        .map(lambda key, stack: [(key, 1 / stack.pop())])
+        .run(skip_bad_records=1)
+    )
+    assert (list(job.records()), job.skipped[0].record) == ([(1, 0.5)], "(0, [1, 0])")

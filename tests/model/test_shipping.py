@@ -154,3 +154,14 @@ def test_values_of_the_scripts_class_come_back_without_changing_it(cluster):
     [(_, box)] = aiomr.from_items([0]).map(lambda key, _: [(key, Box())]).sort().collect()
     box.touch()
     assert calls == [box]
+
+
+def test_kept_and_stored_records_find_the_modules_of_their_classes(cluster, run_script, tmp_path):
+    (tmp_path / "shapes.py").write_text("class Box: pass")
+    script = """
+        import aiomr, shapes
+        kept = aiomr.from_items([0]).map(lambda key, _: [(key, shapes.Box())]).run()
+        kept.dataset().run().dataset().write_records("stored")
+        print(type(aiomr.read_records("stored").collect()[0][1]) is shapes.Box)
+    """
+    assert run_script(script, env={"AIOMR_URL": cluster.url, "AIOMR_TOKEN": cluster.token}).stdout == "True\n"
