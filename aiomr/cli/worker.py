@@ -1,5 +1,6 @@
 """`aiomr worker`."""
 
+import signal
 from typing import Any
 
 import click
@@ -58,4 +59,6 @@ def worker(url: str | None, memory: str | None, log_level: str, log_json: bool, 
     except ClusterError as error:
         raise UsageError(str(error)) from None
     memory_bytes = None if memory is None else checked_memory(memory)
-    uvloop.run(run(WorkerSettings(url=url, token=token, memory_bytes=memory_bytes, **given(flags))))
+    settings = WorkerSettings(url=url, token=token, memory_bytes=memory_bytes, **given(flags))
+    if uvloop.run(run(settings)) == signal.SIGINT:
+        raise click.exceptions.Exit(130)

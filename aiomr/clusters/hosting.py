@@ -29,6 +29,7 @@ async def host(line: dict[str, Any], workers: ForkServer | list[WorkerProcess]) 
     core = coordinator.core
     _cancel_jobs(core)  # the program that wanted them is gone
     settings = _worker_settings(line, coordinator.url)
+    working: list[asyncio.Task[Any]]
     if "slurm" in line:
         working = [asyncio.create_task(_supply_from_slurm(line, coordinator.url, core))]
     elif isinstance(workers, ForkServer):
@@ -81,7 +82,7 @@ async def _supply_from_slurm(line: dict[str, Any], url: str, core: Core) -> None
     await supply(jobs, lambda: {worker.name for worker in views.workers(core.scheduler)})
 
 
-async def _until_told_to_end(working: list[asyncio.Task[None]]) -> None:
+async def _until_told_to_end(working: list[asyncio.Task[Any]]) -> None:
     loop, told = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(sys.stdin.fileno(), told.set)
     loop.add_signal_handler(signal.SIGTERM, told.set)

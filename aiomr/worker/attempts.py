@@ -134,7 +134,7 @@ class Attempts:
         _in_background(_remove_job, job and job.path, self._parts.prefetcher.forget(job_id))
 
     def jobs(self) -> list[str]:
-        return list(self._jobs)
+        return list(self._jobs.keys() | self._parts.prefetcher.jobs())
 
     def close(self) -> None:
         for attempt in self.held.values():

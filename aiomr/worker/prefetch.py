@@ -52,6 +52,9 @@ class Prefetcher:
         cache = self._stages.get((job, stage))
         return dict(cache.copies.get((peer, wanted), {})) if cache else {}
 
+    def jobs(self) -> set[str]:
+        return {job for job, _ in self._stages}
+
     def stop(self, job: str, stage: int) -> None:
         if (cache := self._stages.get((job, stage))) and cache.copying:
             cache.copying.cancel()

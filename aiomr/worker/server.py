@@ -31,8 +31,8 @@ async def run(
     settings: WorkerSettings,
     forks: ForkServer | None = None,
     line_of: "Callable[[Caller, str], Line] | None" = None,
-) -> None:
-    """Work until drained. SIGTERM or SIGINT drains, and a second signal ends the worker at once."""
+) -> int | None:
+    """Work until drained. SIGTERM or SIGINT drains, and a second ends it at once. Returns the last."""
     forks = forks or ForkServer()
     try:
         import asyncio
@@ -43,7 +43,8 @@ async def run(
 
         async with Worker.open(settings, forks, line_of or Line) as worker:
             for number in (signal.SIGTERM, signal.SIGINT):
-                asyncio.get_running_loop().add_signal_handler(number, worker.drain)
+                asyncio.get_running_loop().add_signal_handler(number, worker.drain, number)
             await worker.run()
+        return worker.signal_number
     finally:
         forks.close()

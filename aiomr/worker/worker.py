@@ -52,6 +52,7 @@ class Worker:
         self._welcomed = False  # ever
         self._away = False
         self._draining = False
+        self.signal_number: int | None = None  # the last that it was sent
         self._news, self._busy, self._done = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._batch: asyncio.TimerHandle | None = None
         self._on_their_way: set[str] = set()  # attempts whose reports an open request carries
@@ -123,7 +124,8 @@ class Worker:
             await asyncio.wait([working])
             await server.cleanup()
 
-    def drain(self) -> None:
+    def drain(self, signal_number: int) -> None:
+        self.signal_number = signal_number
         if self._draining or not self._welcomed or (self._away and not self._attempts.held):
             self._done.set()
             return
@@ -142,7 +144,7 @@ class Worker:
                     await asyncio.sleep(0.005)
                 working.cancel()
                 self._on_their_way.clear()
-                if self._known:
+                if self._welcomed:
                     last = msgspec.structs.replace(self._sync(0), leaving=True)
                     await self._parts.line.sync(last)
 
@@ -182,7 +184,8 @@ class Worker:
                     log.warning(
                         "cannot reach the coordinator at %s (%s); still trying", self._settings.url, error
                     )
-                self._away = True
+                # Orders may have been lost with the answer, and a `Hello` has them given again.
+                self._away, self._known = True, False
                 if self._draining and not self._attempts.held:
                     self._done.set()
                 raise
@@ -224,8 +227,10 @@ class Worker:
 
     def _sync(self, wait_s: float) -> Sync:
         attempts, now_s = self._attempts, time.monotonic()
-        # A long poll carries no report, as the coordinator would then not keep it open.
-        unsent = [] if wait_s else [key for key in attempts.reports if key not in self._on_their_way]
+        if not self._known:  # the outputs that a `Hello` lists come with the reports that explain them
+            unsent = list(attempts.reports)
+        else:  # a long poll carries no report, as the coordinator would then not keep it open
+            unsent = [] if wait_s else [key for key in attempts.reports if key not in self._on_their_way]
         running = [attempt.lease(now_s) for attempt in attempts.held.values()]
         return Sync(
             worker=self._parts.holder.worker,

@@ -170,8 +170,12 @@ def run(seed, folder):
             waiting = pool.submit(job.wait)
             waiting.add_done_callback(lambda _: ended.set())
             try:
-                while len(struck) < MAX_FAULTS and not ended.wait(rng.uniform(0.1, 1.0)):
+                # Some runs begin late or go slowly, so that the last stages get their share.
+                start, pause_s = rng.choice([0, 0, 0, 1, 2, 2.5]), rng.choice([0.3, 1.0, 2.0])
+                wait_until(lambda: ended.is_set() or sum(s.progress for s in job.view.stages) >= start)
+                while len(struck) < MAX_FAULTS and not ended.is_set():
                     struck += filter(None, [mischief.strike()])
+                    ended.wait(rng.uniform(0.02, pause_s))
                 assert ended.wait(PATIENCE_S), f"the job does not end: {job.view}"
             finally:
                 mischief.heal()

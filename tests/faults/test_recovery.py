@@ -203,8 +203,8 @@ def test_a_second_signal_ends_a_draining_worker(servers, tmp_path):
         runners = waiting_at(tmp_path, "map")
         servers.workers[0].terminate()
         wait_until(lambda: cluster.workers()[0]["state"] == "draining")
-        servers.workers[0].terminate()
-        assert servers.workers[0].wait(20) == 0  # sooner than a drain gives up
+        servers.workers[0].send_signal(signal.SIGINT)
+        assert servers.workers[0].wait(20) == 130  # sooner than a drain gives up
         wait_for_death(runners)
         open_gate(tmp_path, "map")
         servers.start_worker("--slots", 1)

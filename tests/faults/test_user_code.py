@@ -77,39 +77,47 @@ def test_a_stalled_attempt_is_overtaken_and_killed(cluster, tmp_path):
     wait_for_death([int(mark.name.rpartition("-")[2]) for mark in tmp_path.glob("at-never-*")])
 
 
+def written_with(hook, numbers, splits):
+    """A dataset whose writing attempts call `hook(number)` as they render each record."""
+
+    class Hooked:
+        def __init__(self, number):
+            self.number = number
+
+        def __str__(self):
+            hook(self.number)
+            return self.number
+
+    return aiomr.from_items(numbers, splits=splits).map(lambda key, number: [(None, Hooked(number))])
+
+
 def test_twins_that_finish_together_write_each_record_once(cluster, tmp_path):
-    gate = gate_in(tmp_path)
-
-    def mapper(key, value):
-        aiomr.increment("seen")
-        yield key, value
-        if value == 39:
-            gate("end")
-
-    output = tmp_path / "out" / "rows"
-    job = aiomr.from_items(range(40), splits=4).map(mapper).write_text(output, wait=False)
+    gate, output, numbers = gate_in(tmp_path), tmp_path / "out" / "rows", list(map(str, range(40)))
+    job = written_with(lambda number: number == "39" and gate("end"), numbers, 4).write_text(
+        output, wait=False
+    )
     waiting_at(tmp_path, "end", 2)
     open_gate(tmp_path, "end")
-    assert job.wait().counters["seen"] == 40
-    assert lines_in(output) == [f"{number}\t{number}" for number in range(40)]
+    assert job.wait().counters["write.records_out"] == 40
+    assert lines_in(output) == numbers
 
 
-@pytest.mark.parametrize("mishap", [lambda: 1 / 0, lambda: os.kill(os.getpid(), signal.SIGKILL)])
-def test_a_task_retried_while_it_writes_leaves_no_stray_file(cluster, tmp_path, mishap):
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSEGV])
+def test_a_task_retried_while_it_writes_leaves_no_stray_file(cluster, tmp_path, number):
     output, half_written = tmp_path / "out" / "rows", tmp_path / "half-written"
+    numbers = [str(number) * 2500 for number in range(2000)]
 
-    def mapper(key, value):
-        aiomr.increment("seen")
-        if aiomr.task().attempt == 0 and value == 1999:
-            if any(path.is_file() and path.stat().st_size for path in output.parent.rglob("*")):
-                half_written.touch()
-            mishap()
-        yield key, "x" * 10_000
+    def crash_once(_):
+        if not half_written.exists() and any(
+            path.stat().st_size for path in output.parent.rglob("attempt-*")
+        ):
+            half_written.touch()
+            os.kill(os.getpid(), number)
 
-    job = aiomr.from_items(range(2000), splits=1).map(mapper).write_text(output)
+    job = written_with(crash_once, numbers, 1).write_text(output)
     assert half_written.exists()
-    assert lines_in(output) == [f"{number}\t" + "x" * 10_000 for number in range(2000)]
-    assert job.counters["seen"] == 2000
+    assert lines_in(output) == numbers
+    assert job.counters["write.records_out"] == 2000
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, pytest.param(signal.SIGSTOP, marks=pytest.mark.slow)])
