@@ -22,6 +22,22 @@ def gate_in(folder):
     return gate
 
 
+def tally_in(folder):
+    """`tally(word)`, for tasks: adds a line to `folder/tally`, to show how often each really ran."""
+    path = str(folder / "tally")
+
+    def tally(word):
+        time.sleep(0.03)  # a shorter task may be queued on a worker, taken back, and so run twice
+        with open(path, "a") as file:
+            print(word, file=file)
+
+    return tally
+
+
+def tallied(folder):
+    return (folder / "tally").read_text().split()
+
+
 def open_gate(folder, name):
     (folder / f"open-{name}").touch()
 

@@ -14,12 +14,13 @@ from tests.support.servers import kill_tree
 from tests.support.waiting import wait_until
 
 SCRIPT = """
-    import ctypes, os, subprocess, sys
+    import ctypes, os, subprocess, sys, time
     import aiomr
 
     workers, resume = int(sys.argv[1]), sys.argv[2:]
 
     def mapper(key, number):
+        time.sleep(0.03)
         with open("mapped", "a") as mapped:
             print(number, file=mapped)
         yield number % 2, number

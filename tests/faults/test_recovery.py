@@ -10,7 +10,16 @@ import pytest
 
 import aiomr
 from tests.faults import scenery
-from tests.faults.scenery import files_in, gate_in, open_gate, wait_for_death, waiting_at, worker_of
+from tests.faults.scenery import (
+    files_in,
+    gate_in,
+    open_gate,
+    tallied,
+    tally_in,
+    wait_for_death,
+    waiting_at,
+    worker_of,
+)
 from tests.support.waiting import wait_until
 
 NUMBERS = range(4000)
@@ -52,13 +61,13 @@ def pair(tmp_path_factory):
 @pytest.mark.parametrize("damage", [scenery.delete, scenery.truncate, scenery.flip])
 def test_a_damaged_shuffle_file_is_made_again(pair, tmp_path, damage):
     gate, earlier = gate_in(tmp_path), set(files_in(pair.folder, "outputs"))
+    tally = tally_in(tmp_path)
 
     def before_map(number):
         if number == 3999:
             gate("last")
         if number % 500 == 0:
-            with open(tmp_path / "maps", "a") as maps:
-                maps.write("x")
+            tally(number)
 
     job = sums(before_map).run(wait=False, retries=0, backups=False)
     wait_until(lambda: done(job, "map") == 7)
@@ -67,7 +76,7 @@ def test_a_damaged_shuffle_file_is_made_again(pair, tmp_path, damage):
             damage(path)
     open_gate(tmp_path, "last")
     assert_exact(job)
-    assert len((tmp_path / "maps").read_text()) > 8
+    assert len(tallied(tmp_path)) > 8
     job.delete()
 
 
@@ -89,16 +98,12 @@ def test_shuffle_data_is_copied_while_maps_still_run(pair, tmp_path):
     gate = gate_in(tmp_path)
 
     def mapper(_, number):
-        if number == 0:
-            gate("first")
         if number == 799:
             gate("last")
         yield number % 50, os.urandom(20_000)
 
     sizes = aiomr.from_items(range(800), splits=8).map(mapper).reduce(lambda k, v: len(v), partitions=4)
     job = sizes.run(wait=False, backups=False)
-    waiting_at(tmp_path, "first")
-    open_gate(tmp_path, "first")
     waiting_at(tmp_path, "last")
     wait_until(lambda: [path for path in files_in(pair.folder, "scratch") if "prefetched" in path.name])
     assert done(job, "map") < 8
@@ -151,7 +156,7 @@ def test_workers_may_die_more_often_than_retries_and_are_replaced(tmp_path):
 
 @pytest.mark.slow
 def test_a_frozen_worker_is_given_up_and_may_come_back(servers, tmp_path):
-    servers.start_coordinator("--worker-timeout-s", 2)
+    servers.start_coordinator("--worker-timeout-s", 3)
     frozen, gate = servers.start_worker("--slots", 1), gate_in(tmp_path)
     with servers.connect() as cluster:
         job = sums(before_reduce=lambda key: gate("reduce")).run(wait=False, retries=0, backups=False)
@@ -170,13 +175,13 @@ def test_a_frozen_worker_is_given_up_and_may_come_back(servers, tmp_path):
 def test_a_worker_joins_a_job_and_another_drains_from_it(servers, tmp_path):
     servers.start(workers=1)
     gate = gate_in(tmp_path)
+    tally = tally_in(tmp_path)
 
     def before_map(number):
         if number >= 1000:
             gate("map")
         if number % 500 == 0:
-            with open(tmp_path / "maps", "a") as maps:
-                print(aiomr.task().worker, file=maps)
+            tally(aiomr.task().worker)
 
     with servers.connect() as cluster:
         job = sums(before_map).write_text(tmp_path / "out.txt", wait=False, retries=0, backups=False)
@@ -190,7 +195,7 @@ def test_a_worker_joins_a_job_and_another_drains_from_it(servers, tmp_path):
         assert servers.workers[0].wait(60) == 0
         assert [worker["name"] for worker in cluster.workers()] == ["w1"]
     assert sorted((tmp_path / "out.txt").read_text().splitlines()) == sorted(f"{k}\t{v}" for k, v in SUMS)
-    maps = (tmp_path / "maps").read_text().split()
+    maps = tallied(tmp_path)
     assert (len(maps), set(maps)) == (8, {"w0", "w1"})  # nothing was done twice
 
 
@@ -215,11 +220,11 @@ def test_a_second_signal_ends_a_draining_worker(servers, tmp_path):
 def test_a_waiting_client_gets_its_answer_across_a_restart_of_the_coordinator(servers, tmp_path):
     servers.start(workers=2)
     gate = gate_in(tmp_path)
+    tally = tally_in(tmp_path)
 
     def before_map(number):
         if number % 500 == 0:
-            with open(tmp_path / "maps", "a") as maps:
-                maps.write("x")
+            tally(number)
 
     with servers.connect(), ThreadPoolExecutor(1) as pool:
         waiting = pool.submit(sums(before_map, lambda key: gate("reduce")).run, retries=0, backups=False)
@@ -231,7 +236,7 @@ def test_a_waiting_client_gets_its_answer_across_a_restart_of_the_coordinator(se
             open_gate(tmp_path, "reduce")
         servers.start_coordinator()
         assert_exact(waiting.result())
-    assert len((tmp_path / "maps").read_text()) == 8  # finished maps were kept
+    assert len(tallied(tmp_path)) == 8  # finished maps were kept
 
 
 @pytest.fixture

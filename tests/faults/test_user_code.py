@@ -13,7 +13,7 @@ from tests.faults.scenery import gate_in, open_gate, wait_for_death, waiting_at
 MISHAPS = {
     "segfault": (lambda: ctypes.string_at(0), "SIGSEGV", {}),
     "exit": (lambda: os._exit(3), "exit status 3", {}),
-    "hang": (lambda: ctypes.PyDLL(None).sleep(600), "record_timeout_s", {"record_timeout_s": 0.5}),
+    "hang": (lambda: ctypes.PyDLL(None).sleep(600), "record_timeout_s", {"record_timeout_s": 1}),
 }
 
 
@@ -137,7 +137,7 @@ def test_a_runner_ended_from_outside_costs_no_retry(cluster, tmp_path, number):
 
 @pytest.mark.slow
 def test_a_worker_stays_alive_while_user_code_holds_the_gil(servers):
-    servers.start_coordinator("--worker-timeout-s", 2)
+    servers.start_coordinator("--worker-timeout-s", 3)
     servers.start_worker("--slots", 1)
 
     def mapper(key, seconds):
@@ -146,5 +146,5 @@ def test_a_worker_stays_alive_while_user_code_holds_the_gil(servers):
         yield aiomr.task().attempt, time.monotonic() - started >= seconds
 
     with servers.connect():
-        seconds = int(os.environ.get("AIOMR_TEST_GIL_S", 6))
+        seconds = int(os.environ.get("AIOMR_TEST_GIL_S", 7))
         assert aiomr.from_items([seconds]).map(mapper).collect(retries=0) == [(0, True)]

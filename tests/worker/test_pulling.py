@@ -9,7 +9,7 @@ import aiomr
 from aiomr.worker.calls import Unreachable
 from aiomr.worker.line import Line
 from aiomr.worker.server import WorkerSettings, run
-from tests.faults.scenery import files_in
+from tests.faults.scenery import files_in, tallied, tally_in
 from tests.support.waiting import wait_until
 
 
@@ -45,10 +45,11 @@ class Lossy(Line):
 
 @pytest.mark.parametrize("line", [Stuttering, pytest.param(Lossy, marks=pytest.mark.slow)])
 async def test_each_task_runs_once_though_messages_are_repeated_or_lost(servers, tmp_path, line):
+    tally = tally_in(tmp_path)
+
     def mapper(key, number):
         print(number)
-        with open(tmp_path / "mapped", "a") as mapped:
-            print(number, file=mapped)
+        tally(number)
         yield number % 2, number
 
     def job():
@@ -68,4 +69,4 @@ async def test_each_task_runs_once_though_messages_are_repeated_or_lost(servers,
         worker.cancel()
         with contextlib.suppress(asyncio.CancelledError):
             await worker
-    assert sorted(map(int, (tmp_path / "mapped").read_text().split())) == list(range(20))
+    assert sorted(map(int, tallied(tmp_path))) == list(range(20))
