@@ -11,13 +11,12 @@ import click
 from aiomr.cli.flags import json_flag, url_flag
 from aiomr.cli.run_flags import assignments, job_flags, options_of, reader_flags, writer_flags
 from aiomr.cli.submitting import add_file, add_side_file, cluster_for, detach_flag, progress_flag, submit
-from aiomr.formats.paths import absolute
+from aiomr.formats.paths import STDIN_NAME, absolute
 from aiomr.protocol.errors import UsageError
 
 if TYPE_CHECKING:
     from aiomr.protocol.jobs import Encoding
 
-STDIN_NAME = "stdin"
 MAX_SENT_STDIN_BYTES = 512 << 20
 _SENT_STDIN_BYTES = 16 << 20  # on this machine, more is read from a temporary file
 
@@ -146,7 +145,7 @@ def _standard_input(code: dict[str, bytes], stack: ExitStack, remote: bool) -> s
     import shutil
     import tempfile
 
-    path = os.path.join(stack.enter_context(tempfile.TemporaryDirectory(prefix="aiomr-")), STDIN_NAME)
+    path = os.path.join(stack.enter_context(tempfile.TemporaryDirectory(prefix="aiomr-")), "stdin")
     with open(path, "wb") as file:
         file.write(data)
         shutil.copyfileobj(sys.stdin.buffer, file)

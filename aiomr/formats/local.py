@@ -7,9 +7,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import BinaryIO
 
+import xxhash
+
 from aiomr.formats.local_output import finish_replacing
 from aiomr.formats.manifest import MANIFEST
-from aiomr.formats.paths import is_glob, is_hidden
+from aiomr.formats.paths import STDIN_NAME, is_glob, is_hidden
 from aiomr.formats.storage import File, changed, nothing_at
 from aiomr.protocol.errors import MissingPath, UsageError
 
@@ -47,7 +49,10 @@ def _matches(pattern: str) -> list[str]:
 
 def _add(path: str, files: list[File], parents: tuple[tuple[int, int], ...]) -> None:
     status = os.stat(path)
-    if stat.S_ISREG(status.st_mode):
+    if path == STDIN_NAME:  # its copies have different times of change
+        with open(path, "rb") as stream:
+            files.append(File(path, status.st_size, xxhash.xxh3_128_hexdigest(stream.read())))
+    elif stat.S_ISREG(status.st_mode):
         files.append(File(path, status.st_size, status.st_mtime_ns))
     elif not stat.S_ISDIR(status.st_mode):
         raise UsageError(f"{path} is a pipe, socket or device; tasks can read only files, so save it as one")
@@ -71,7 +76,7 @@ def _open(file: File) -> int:
 
 def _check(descriptor: int, file: File) -> None:
     status = os.fstat(descriptor)
-    if status.st_mtime_ns != file.version or status.st_size != file.size_bytes:
+    if status.st_size != file.size_bytes or (status.st_mtime_ns != file.version and file.path != STDIN_NAME):
         raise changed(file)
 
 

@@ -8,6 +8,9 @@ from aiomr.protocol.errors import UsageError
 Path = str | os.PathLike[str]
 Paths = Path | Iterable[Path]
 
+# Standard input, which travels with the job: each worker has its own copy, in the tasks' working folder.
+STDIN_NAME = "<stdin>"
+
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd"}
 FORMATS = {
     ".txt": "text",
@@ -30,6 +33,8 @@ def absolute(path: Path) -> str:
     text = os.fspath(path) if isinstance(path, str | os.PathLike) else None
     if not isinstance(text, str) or not text or "\0" in text:
         raise UsageError(f"{path!r} is not a path")
+    if text == STDIN_NAME:
+        return text
     scheme, is_url, rest = text.partition("://")
     if is_url and scheme.isalnum():
         if scheme != "s3" or not rest.partition("/")[0]:
