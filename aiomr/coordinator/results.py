@@ -64,7 +64,8 @@ class Results:
     async def frames(self, job: str) -> AsyncGenerator[bytes]:
         """Each frame once, in order, whatever is lost meanwhile. Raises `Error` if that cannot be."""
         done_parts = done_frames = 0
-        patience = _Patience(4 * self._core.settings.scheduler.worker_timeout_s)
+        timeout_s = self._core.settings.scheduler.worker_timeout_s
+        patience = _Patience(4 * timeout_s)
         with self._core.reading(job):
             while True:
                 parts = await self._parts(job)
@@ -78,12 +79,16 @@ class Results:
                                 yield frame
                     return
                 except (DamagedData, aiohttp.ClientError, TimeoutError) as error:
-                    part = parts[done_parts]
-                    if patience.has_run_out((done_parts, done_frames), error, self._core.clock.now_s()):
+                    part, now_s = parts[done_parts], self._core.clock.now_s()
+                    if patience.has_run_out((done_parts, done_frames), error, now_s):
                         cause = str(error) or type(error).__name__
+                        if not isinstance(error, DamagedData):
+                            cause += ". Check that worker's --advertise"
                         raise Error(f"cannot read the records of {job} from {part.url}: {cause}") from None
                     if isinstance(error, DamagedData):
                         self._core.step(events.Rebuild(job, [part.attempt]))
+                    elif now_s - patience.since_s > timeout_s:  # a dead worker would be lost by now
+                        self._core.step(events.Rebuild(job, unreachable=part.worker))
                     await asyncio.sleep(RETRY_S)
 
     async def _parts(self, job: str) -> list[PartInput]:
@@ -159,13 +164,13 @@ class _Patience:
     def __init__(self, limit_s: float) -> None:
         self._limit_s = limit_s
         self._place: object = None
-        self._since_s = 0.0
+        self.since_s = 0.0
         self._rebuilds = 0
 
     def has_run_out(self, place: object, error: Exception, now_s: float) -> bool:
         if place != self._place:
-            self._place, self._since_s, self._rebuilds = place, now_s, 0
+            self._place, self.since_s, self._rebuilds = place, now_s, 0
         if isinstance(error, DamagedData):
-            self._since_s = now_s
+            self.since_s = now_s
             self._rebuilds += 1
-        return self._rebuilds > MAX_REBUILDS or now_s - self._since_s > self._limit_s
+        return self._rebuilds > MAX_REBUILDS or now_s - self.since_s > self._limit_s

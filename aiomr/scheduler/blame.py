@@ -2,7 +2,7 @@
 
 from aiomr.protocol.attempts import Crashed, Failed, Fault, FetchFailed
 from aiomr.scheduler import jobs, ledger, messages, outputs, queues, roster
-from aiomr.scheduler.state import Attempt, State, Task, Worker
+from aiomr.scheduler.state import Attempt, Job, State, Task, Worker
 
 _WORKERS_TRIED = 4  # before a failure that seems local is taken to be the same everywhere
 _STRIKES = 5
@@ -118,9 +118,14 @@ def _complain(s: State, attempt: Attempt, holder: Worker, detail: str) -> None:
         holder.complaints.clear()
     holder.complaints.append(s.now_s)
     lasting = s.now_s - holder.complaints[0] >= s.settings.unreachable_s
-    if lasting and len(holder.complaints) >= _COMPLAINTS and roster.set_aside(s, holder, unreachable=True):
-        text = f"worker {holder.name} is set aside: its peers cannot reach {holder.hello.url}"
-        ledger.note(s, attempt.task.stage.job, f"{text} ({detail or 'no answer'}). Check its --advertise")
+    if lasting and len(holder.complaints) >= _COMPLAINTS:
+        unreachable(s, attempt.task.stage.job, holder, "its peers", detail)
+
+
+def unreachable(s: State, job: Job, holder: Worker, who: str, detail: str = "") -> None:
+    if not holder.unreachable and roster.set_aside(s, holder, unreachable=True):
+        text = f"worker {holder.name} is set aside: {who} cannot reach {holder.hello.url}"
+        ledger.note(s, job, f"{text} ({detail or 'no answer'}). Check its --advertise")
 
 
 def end_delays(s: State) -> None:

@@ -28,6 +28,7 @@ class Rebuild(Struct, frozen=True):
 
     job: str
     damaged: list[str] = []
+    unreachable: str | None = None  # a worker from which the coordinator cannot fetch them
 
 
 class Disconnected(Struct, frozen=True):

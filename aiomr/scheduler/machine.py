@@ -96,6 +96,8 @@ class Scheduler(State):
             case Delete() if job := self.jobs.get(event.job):
                 jobs.delete(self, job)
             case Rebuild() if job := self.jobs.get(event.job):
+                if holder := self.workers.get(event.unreachable or ""):
+                    blame.unreachable(self, job, holder, "the coordinator")
                 recovery.rebuild(self, job, event.damaged)
 
     def _settle(self) -> None:
