@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from datetime import date, datetime, time
 from decimal import Decimal
 from functools import partial, reduce
-from typing import Any
+from math import inf
+from typing import Any, NamedTuple
 from uuid import UUID
 
 import numpy as np
@@ -21,10 +22,25 @@ from aiomr.formats.plain import no_form_for, plain
 from aiomr.formats.rows import check_known, columns_of, default_names
 from aiomr.records import arrow
 from aiomr.records.blocks import Block
-from aiomr.records.columns import Column, Objects, Repeated, Strings
+from aiomr.records.columns import Column, Numbers, Objects, Repeated, Strings
 
 _SCALARS = {type(None), str, bool, int, float, Decimal, date, datetime, time, UUID, np.datetime64}
+_SNIFFED_ROWS = 20_000
 _FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@＝＋－＠]")
+
+
+class Seen(NamedTuple):
+    """What one task's rows hold."""
+
+    names: tuple[str, ...] = ()
+    rows: int = 0
+    quoted_by: int | None = None  # this many rows hold a cell that needs quotes
+
+
+class Agreed(NamedTuple):
+    names: tuple[str, ...]
+    # DuckDB takes a folder to have no quoting if the start of its first file shows none. Then the header does.
+    quotes_come_late: bool
 
 
 @dataclass(kw_only=True)
@@ -34,25 +50,44 @@ class CsvWriter(FileWriter):
     header: bool = True
     spreadsheet: bool = False
 
-    def survey(self, setup: bytes, block: Block, seen: list[str] | None) -> list[str] | None:
+    def survey(self, setup: bytes, block: Block, seen: Seen | None) -> Seen | None:
         self.set_up(setup)
+        return naming_the_record(partial(self._add, seen or Seen()), block, "CSV") if len(block) else seen
 
-        def add(part: Block) -> list[str]:
-            names = list(dict.fromkeys([*(seen or ()), *columns_of(part, self.layout)]))
-            check_width(len(names))
-            return names
+    def _add(self, seen: Seen, block: Block) -> Seen:
+        columns = columns_of(block, self.layout)
+        names = tuple(dict.fromkeys([*seen.names, *columns]))
+        check_width(len(names))
+        quoted_by = seen.quoted_by
+        if quoted_by is None and any(map(self._needs_quotes, columns.values())):
+            quoted_by = seen.rows + len(block)
+        return Seen(names, seen.rows + len(block), quoted_by)
 
-        return naming_the_record(add, block, "CSV") if len(block) else seen
+    def _needs_quotes(self, column: Column) -> bool:
+        if isinstance(column := column.typed(), Numbers):
+            return False
+        if isinstance(column, Strings):
+            data = bytes(flat(column.array))
+        else:
+            data = "".join(item for item in column.to_list() if isinstance(item, str)).encode(
+                errors="replace"
+            )
+        return any(mark.encode() in data for mark in self.delimiter + '"\r\n')
 
-    def agree(self, setup: bytes, surveys: list[list[str] | None]) -> list[str]:
-        return list(dict.fromkeys(name for names in surveys for name in names or ()))
+    def agree(self, setup: bytes, surveys: list[Seen | None]) -> Agreed:
+        found = [seen for seen in surveys if seen]
+        names = tuple(dict.fromkeys(name for seen in found for name in seen.names))
+        is_quoted = any(seen.quoted_by for seen in found)
+        return Agreed(names, is_quoted and (found[0].quoted_by or inf) > _SNIFFED_ROWS)
 
-    def _names(self, agreed: Any) -> Sequence[str]:
-        return self.columns or agreed or default_names(self.layout)
+    def _names(self, agreed: Agreed | None) -> Sequence[str]:
+        return self.columns or (agreed and agreed.names) or default_names(self.layout)
 
-    def head(self, agreed: Any) -> bytes:
-        names = [Objects([name]) for name in self._names(agreed)]
-        line = self._lines(names, quote_any_delimiter=True) if self.header and names else b""
+    def head(self, agreed: Agreed | None) -> bytes:
+        line = b""
+        if self.header and (names := self._names(agreed)):
+            always = bool(agreed and agreed.quotes_come_late)
+            line = bytes(self._lines([Objects([name]) for name in names], True, always))
         return (codecs.BOM_UTF8 if self.spreadsheet else b"") + line
 
     def write_body(self, out: Any, blocks: Iterable[Block], agreed: Any) -> None:
@@ -67,10 +102,12 @@ class CsvWriter(FileWriter):
         missing = Repeated(None, len(block))
         return self._lines([columns.get(name, missing) for name in names], len(names) == 1 or not self.header)
 
-    def _lines(self, columns: Sequence[Column], quote_any_delimiter: bool) -> memoryview:
+    def _lines(
+        self, columns: Sequence[Column], quote_any_delimiter: bool, quote_all: bool = False
+    ) -> memoryview:
         """Quoting any delimiter leaves a reader in no doubt about which is used."""
         special = {self.delimiter, *'"\r\n\ufeff', *(DELIMITERS if quote_any_delimiter else ())}
-        cells = [_quoted(self._cells(column), special) for column in columns]
+        cells = [_quoted(self._cells(column), special | {""} if quote_all else special) for column in columns]
         if all(column.null_count for column in cells):  # bare delimiters would read as a blank row
             blank = reduce(pc.and_, map(pc.is_null, cells))
             cells[0] = pc.if_else(blank, literal(b'""'), cells[0])
@@ -95,7 +132,7 @@ class CsvWriter(FileWriter):
 
 
 def _quoted(cells: Any, special: set[str]) -> Any:
-    """An empty string is quoted too, which tells it from None."""
+    """Those that hold a `special` string. An empty one is quoted too, which tells it from None."""
     data, offsets = bytes(flat(cells)), arrow.offsets(cells)
     present = [mark for mark in special if mark.encode() in data]
     if not present and (offsets[1:] != offsets[:-1]).all():

@@ -145,7 +145,8 @@ class S3Output(Output):
                 try:
                     (self._commit_file if self.single else self._commit_folder)(parts, assemble, condition)
                 except (exceptions.AlreadyExistsError, exceptions.PreconditionError):
-                    if self._condition():  # else a twin was quicker, or a request was sent twice
+                    if self._state()[0] != self.job:  # else a twin was quicker, or a request went twice
+                        self._tidy()
                         raise self.overtaken() from None
             names = self._tidy()
         return [self.path] if self.single else [f"{self.path}/{name}" for name in names]

@@ -47,7 +47,7 @@ def cut(
     `cuts_in(file, size, wanted)` says where a file can in fact be cut, near the `wanted` offsets.
     """
     cost = 0 if split_bytes else min(_FILE_COST_BYTES, sum(sizes) // max(len(sizes), 1) // 8)
-    total = sum(sizes) + cost * len(sizes)
+    total = sum(sizes) + cost * max(len(sizes) - 1, 0)
     step = split_bytes or max(-(-total // split_count(total, max(slots, 1))), 1)
     if total // step > MAX_SPLITS and split_bytes:
         raise UsageError(f"split_bytes={split_bytes} makes more than {MAX_SPLITS:,} splits; raise it")
