@@ -95,7 +95,8 @@ SUITE = Suite(
     "mrjob run a reducer for each core; one reducer is the default of `aiomr streaming`.",
     [
         job("awk-wc", "150 MB, awk", ["awk", "-f"], AWK),
-        job("python-wc", "the same, Python", [sys.executable], PYTHON),
+        # -E, as PYTHONUNBUFFERED would cost a system call for each line.
+        job("python-wc", "the same, Python", [sys.executable, "-E"], PYTHON),
     ],
     rank=8,
     labels={"shell": "mapper, sort, reducer"},

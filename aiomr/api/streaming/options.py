@@ -49,7 +49,7 @@ def settings_of(job: StreamingJob) -> Settings:
     map_output, output = _output_cuts(properties, reducers, exact)
     return Settings(
         _reader(job, properties, exact),
-        _writer(job, properties),
+        _writer(job, properties, reducers),
         mapper,
         combiner,
         reducer,
@@ -174,7 +174,7 @@ def _reader(job: StreamingJob, properties: Properties, exact: bool) -> SplitRead
     )
 
 
-def _writer(job: StreamingJob, properties: Properties) -> PartWriter | None:
+def _writer(job: StreamingJob, properties: Properties, reducers: int) -> PartWriter | None:
     codec, suffix = properties.text(_CODEC, "DefaultCodec"), ""
     if properties.flag("mapreduce.output.fileoutputformat.compress", False):
         suffix = _CODECS[_class_name(f"-D {_CODEC}", codec, *_CODECS)]
@@ -184,6 +184,7 @@ def _writer(job: StreamingJob, properties: Properties) -> PartWriter | None:
         path=absolute(job.output).rstrip("/") or "/",
         suffix=suffix,
         single=False,
+        reducers=reducers,
         overwrite=job.overwrite,
         compression=COMPRESSIONS.get(suffix),
     )

@@ -3,10 +3,11 @@
 import re
 import sys
 from collections import Counter
+from itertools import filterfalse
 
 from aiomr.plan.context import increment
 
-_COUNTER = re.compile(r"counter:\s*([^,]*),([^,]+),([-+]?[0-9]{1,19})\s*")
+_COUNTER = rb"counter:([^,]*),([^,]+),([-+]?[0-9]{1,19})\s*"
 _MAX_LINE_BYTES = 1 << 20
 _TAIL_BYTES = 3000
 _TAIL_LINES = 20
@@ -14,10 +15,11 @@ _TAIL_LINES = 20
 
 class Reporter:
     def __init__(self, prefix: bytes) -> None:
-        self._prefix = prefix
+        self._counter = re.compile(re.escape(prefix) + _COUNTER)
+        self._status_prefix = prefix + b"status:"
         self._unfinished = b""
         self._tail = b""
-        self._status = ""
+        self._status = b""
 
     def take(self, data: bytes) -> None:
         """More of stderr or, at its end, nothing."""
@@ -26,28 +28,26 @@ class Reporter:
             lines.append(self._unfinished)
             self._unfinished = b""
         # Programs often count once for each record, so equal lines are read once.
-        obeyed = {line for line, times in Counter(lines).items() if self._obey(line, times)}
-        if logged := b"".join(line + b"\n" for line in lines if line not in obeyed):
+        counted = {line for line, times in Counter(lines).items() if self._count(line, times)}
+        if logged := b"".join(map(self._log_line, filterfalse(counted.__contains__, lines))):
             self._tail = (self._tail + logged)[-_TAIL_BYTES:]
             sys.stderr.write(_text(logged))
 
-    def _obey(self, line: bytes, times: int) -> bool:
-        if not line.startswith(self._prefix):
-            return False
-        report = _text(line.removeprefix(self._prefix))
-        if counter := _COUNTER.fullmatch(report):
-            increment(f"{counter[1]}.{counter[2]}", int(counter[3]) * times)
-        elif not report.startswith("status:"):
-            return False
-        elif (status := report.removeprefix("status:").strip()) != self._status:
-            self._status = status
-            sys.stderr.write(f"status: {status}\n")
-        return True
+    def _count(self, line: bytes, times: int) -> bool:
+        if counter := self._counter.fullmatch(line):
+            increment(_text(counter[1] + b"." + counter[2]), int(counter[3]) * times)
+        return bool(counter)
+
+    def _log_line(self, line: bytes) -> bytes:
+        if not line.startswith(self._status_prefix):
+            return line + b"\n"
+        before, self._status = self._status, line.removeprefix(self._status_prefix).strip()
+        return b"" if self._status == before else b"status: %s\n" % self._status
 
     def last_words(self) -> str:
         lines = [f"  {line}" for line in _text(self._tail).splitlines()[-_TAIL_LINES:]]
         said = "\n".join(["its stderr ends:", *lines]) if lines else "it wrote nothing to stderr"
-        return f"its last status: {self._status:.200}\n{said}" if self._status else said
+        return f"its last status: {_text(self._status):.200}\n{said}" if self._status else said
 
 
 def _text(data: bytes) -> str:

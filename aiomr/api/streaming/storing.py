@@ -2,6 +2,7 @@
 
 import codecs
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,8 +14,12 @@ from aiomr.formats.contracts import Batch, Listing, Portion
 from aiomr.formats.file_writer import FileWriter
 from aiomr.formats.framing import Delimited, Framing, Lines
 from aiomr.formats.line_reader import LineReader
+from aiomr.formats.manifest import Part
+from aiomr.formats.paths import is_s3
 from aiomr.formats.splits import Span, cut, split_count
 from aiomr.formats.storage import File, find_all
+from aiomr.plan.context import task
+from aiomr.protocol.errors import UsageError
 from aiomr.records.blocks import Block
 from aiomr.records.columns import Fields, Repeated, Strings
 
@@ -66,6 +71,28 @@ def _portions(file: File, size_bytes: int, step_bytes: int) -> Sequence[Portion]
 
 @dataclass(kw_only=True)
 class PartWriter(FileWriter):
+    """Part i is reducer i's, even if it is empty: later jobs pair the parts of two outputs by number."""
+
+    reducers: int = 0
+
+    def write(self, setup: bytes, agreed: Any, attempt_id: str, blocks: Iterable[Block]) -> Any:
+        return task().index, super().write(setup, agreed, attempt_id, blocks)
+
+    def commit(self, setup: bytes, agreed: Any, receipts: list[Any], discarded: list[Any]) -> list[str]:
+        parts = dict(receipts)
+        if self.reducers and not is_s3(self.path):  # where parts have no numbers
+            parts = {n: parts.get(n) or self._empty(setup, n) for n in range(self.reducers)}
+        return super().commit(setup, agreed, [*parts.values()], [part for _, part in discarded])
+
+    def _empty(self, setup: bytes, number: int) -> Part:
+        output = self.set_up(setup)
+        name, size_bytes = output.part_name(f"empty-{number}"), 0
+        # Refused once the output is there, and the commit then tells whether that is this job's.
+        with suppress(UsageError), output.stage(name) as out:
+            self.write_part(out, [], None)
+            size_bytes = out.tell()
+        return Part(name, size_bytes, 0)
+
     def write_body(self, out: Any, blocks: Iterable[Block], agreed: Any) -> None:
         for block in blocks:
             assert isinstance(block.values, Strings)
