@@ -125,16 +125,14 @@ class Core:
     ) -> JobView:
         """Start a job, unless its id is known, and return once it is on disk."""
         job = submission.id
-        if is_new := not self.holds(job):
+        if not self.holds(job):
             self._admit(submission, blobs, request_digest)
-        elif not self.exists(job):
-            raise Refusal(409, f"job {job} is being deleted: try again later")
-        try:
+            # Even if the submitter goes: a job that does not fit on the disk would block all other writes.
+            await asyncio.shield(self._store_or_withdraw(job, self.journal.mark))
+        elif self.exists(job):
             await self.journal.durable()
-        except Refusal:
-            if is_new:
-                self.step(events.Delete(job))
-            raise
+        else:
+            raise Refusal(409, f"job {job} is being deleted: try again later")
         return await self.view(job)
 
     async def sync(self, sync: Sync, connected: Callable[[], bool]) -> Orders:
@@ -186,6 +184,13 @@ class Core:
         self.totals["jobs_submitted", ""] += 1
         log.info("job submitted", extra={"job": job, "job_name": submission.options.name})
         self.step(events.Submit(submission, list(blobs)))
+
+    async def _store_or_withdraw(self, job: str, mark: int) -> None:
+        try:
+            await self.journal.durable(mark, patient=False)
+        except Refusal:
+            self.step(events.Delete(job))
+            raise
 
     def _end(self, job: str) -> None:
         self._ended_mark = -1  # known once the rest of this step's entries are written

@@ -68,6 +68,7 @@ def _prepare(db: sqlite3.Connection, path: Path) -> None:
         db.execute("PRAGMA auto_vacuum = FULL")  # deleted jobs give their space back
     db.execute("PRAGMA journal_mode = WAL")
     db.execute("PRAGMA synchronous = FULL")
+    db.execute("PRAGMA secure_delete = OFF")  # else some builds need space to delete a blob
     db.execute(f"PRAGMA journal_size_limit = {8 << 20}")
     if schema == 0:
         db.executescript(_SCHEMA)

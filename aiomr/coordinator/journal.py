@@ -18,6 +18,7 @@ from aiomr.protocol.errors import ClusterError
 from aiomr.scheduler.entries import Entry
 
 RETRY_S = 0.5
+PATIENCE_S = 1.0  # for a refusal that ends as soon as the job that caused it is withdrawn
 _FORGET = [f"DELETE FROM {table} WHERE job = ?" for table in ("entries", "blobs", "logs")]
 
 log = logging.getLogger(__name__)
@@ -35,6 +36,12 @@ class _Read(NamedTuple):
     sql: str
     values: Sequence[object]
     answer: asyncio.Future[Rows]
+
+
+class _Waiter(NamedTuple):
+    mark: int
+    patient: bool
+    answer: asyncio.Future[None]
 
 
 class Journal:
@@ -55,7 +62,8 @@ class Journal:
         self._loop = asyncio.get_running_loop()
         self._encode = msgspec.msgpack.Encoder().encode
         self._unsent: list[_Write] = []
-        self._waiters: list[tuple[int, asyncio.Future[None]]] = []
+        self._waiters: list[_Waiter] = []
+        self._failing_since_s = 0.0
         self._inbox: queue.SimpleQueue[list[_Write] | _Read | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._serve, name="journal", daemon=True)
         self._thread.start()
@@ -90,14 +98,15 @@ class Journal:
         self._inbox.put(_Read(sql, values, answer))
         return await answer
 
-    async def durable(self, mark: int | None = None) -> None:
+    async def durable(self, mark: int | None = None, patient: bool = True) -> None:
         """Wait until the writes up to `mark`, or all so far, are on disk."""
         mark = self.mark if mark is None else mark
         if mark > self.durable_mark:
-            self.require_health()
-            waiter = self._loop.create_future()
-            self._waiters.append((mark, waiter))
-            await waiter
+            waiter = _Waiter(mark, patient, self._loop.create_future())
+            self._waiters.append(waiter)
+            if self.failure:
+                self._refuse_waiters(self.failure)
+            await waiter.answer
 
     def require_health(self) -> None:
         if self.failure:
@@ -118,20 +127,25 @@ class Journal:
         if self.failure:
             log.warning("the journal can be written again")
         self.durable_mark, self.failure = mark, None
-        for wanted, waiter in self._waiters:
-            if wanted <= mark and not waiter.done():
-                waiter.set_result(None)
-        self._waiters = [pair for pair in self._waiters if pair[0] > mark]
+        for waiter in self._waiters:
+            if waiter.mark <= mark and not waiter.answer.done():
+                waiter.answer.set_result(None)
+        self._waiters = [waiter for waiter in self._waiters if not waiter.answer.done()]
 
     def _refused(self, cause: str) -> None:
         failure = f"the coordinator cannot write its journal in {self._folder}: {cause}. Free space there"
-        if failure != self.failure:
+        if not self.failure:
             log.error(failure)
+            self._failing_since_s = self._loop.time()
         self.failure = failure
-        for _, waiter in self._waiters:
-            if not waiter.done():
-                waiter.set_exception(Refusal(507, failure))
-        self._waiters = []
+        self._refuse_waiters(failure)
+
+    def _refuse_waiters(self, failure: str) -> None:
+        has_lasted = self._loop.time() - self._failing_since_s > PATIENCE_S
+        for waiter in self._waiters:
+            if (has_lasted or not waiter.patient) and not waiter.answer.done():
+                waiter.answer.set_exception(Refusal(507, failure))
+        self._waiters = [waiter for waiter in self._waiters if not waiter.answer.done()]
 
     # What follows runs on the journal's thread.
 

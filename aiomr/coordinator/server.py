@@ -31,6 +31,7 @@ __all__ = ["Coordinator", "CoordinatorSettings", "start"]
 BACKLOG = 4096  # after a restart, every worker connects at once
 # Open requests are then cut: all that was acknowledged is on disk, and the rest is safe to repeat.
 SHUTDOWN_S = 0.01
+LINGER_S = 120.0  # to discard a refused upload, whose sender reads our answer only once it has sent it all
 SWEEP_S = 30.0
 OPEN_FILES = 65_536  # each worker holds several connections, and the usual soft limit is 1,024
 
@@ -53,7 +54,7 @@ async def start(settings: CoordinatorSettings) -> Coordinator:
     if not settings.embedded:
         _allow_open_files()
     async with AsyncExitStack() as resources:
-        journal = Journal(Path(settings.state_dir))
+        journal = Journal(Path(settings.state_dir).absolute())
         resources.push_async_callback(journal.close)
         core = Core(settings, journal)
         if journal.boot > 1:
@@ -62,7 +63,13 @@ async def start(settings: CoordinatorSettings) -> Coordinator:
         resources.push_async_callback(results.close)
         app = _application(core, results)
         # Handlers are cancelled when their client goes, so that an abandoned poll claims no work.
-        runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=SHUTDOWN_S)
+        runner = web.AppRunner(
+            app,
+            access_log=None,
+            handler_cancellation=True,
+            shutdown_timeout=SHUTDOWN_S,
+            lingering_time=LINGER_S,
+        )
         await runner.setup()
         resources.push_async_callback(runner.cleanup)
         sock = settings.sock or _listen(settings.host, settings.port)

@@ -13,10 +13,11 @@ from pathlib import Path
 
 import pytest
 
+from aiomr.coordinator import journal
 from aiomr.coordinator.database import FILE_NAME
 from aiomr.protocol import routes
 from aiomr.protocol.errors import ClusterError
-from tests.coordinator.rig import REQUEST, TOKEN, Rig, one_stage, session
+from tests.coordinator.rig import REQUEST, TOKEN, Rig, one_stage, session, until
 
 VERSION_1 = Path(__file__).with_name("journal-v1.sqlite")
 
@@ -96,6 +97,21 @@ async def test_a_disk_that_refuses_writes_is_a_clear_error_and_loses_nothing(rem
     await asyncio.to_thread(servers.start_coordinator)
     listed = [(job["id"], job["state"]) for job in await remote.json("GET", "/v1/jobs")]
     assert listed == [(fits, "running"), (before, "cancelled")]
+
+
+async def test_a_job_too_large_for_the_disk_does_not_fail_those_written_with_it(rig, monkeypatch):
+    monkeypatch.setattr(journal, "PATIENCE_S", 600)
+    other = await rig.submit()
+    await rig.core.journal.read("PRAGMA max_page_count = 100")  # SQLite then says that the disk is full
+    too_large = REQUEST | {"pairs": [[0, "x" * 900_000]]}
+    with rig.stalled_disk():
+        refused = asyncio.create_task(rig.refusal("POST", "/v1/jobs", 507, json=too_large))
+        await until(lambda: len(rig.core.jobs()) == 2)
+        cancelled = asyncio.create_task(rig.json("POST", f"/v1/jobs/{other}/cancel"))
+        await until(lambda: other not in rig.core.running)
+    assert "disk is full" in await refused and (await cancelled)["state"] == "cancelled"
+    await rig.start()
+    assert rig.core.jobs() == [other]
 
 
 async def test_deleting_a_job_gives_its_space_back(rig):

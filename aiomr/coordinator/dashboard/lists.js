@@ -13,7 +13,7 @@ function jobsOf({ data: jobs, next }) {
     ["State", "", (job) => badge(job.state)],
     ["Progress", "grow", (job) => bar(progressOf(job), job.state)],
     ["Submitted", "wide", (job) => moment(job.submitted_at)],
-    ["Time", "number", (job) => duration(job.stats.seconds)],
+    ["Time", "number.wide", (job) => duration(job.stats.seconds)],
   ];
   const older = next && el("p", el("a", { href: `#/?before=${jobs.at(-1).submitted_at}` }, "Older jobs"));
   return [table(columns, jobs), older];
