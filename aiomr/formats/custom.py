@@ -1,5 +1,6 @@
 """A user's own input and output."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -59,6 +60,7 @@ def _check_methods(given: Any, kind: str, methods: tuple[str, ...]) -> None:
 
 _BATCH_BYTES = 256 << 10
 _BATCH_ROWS = 4096
+_GUESSED_SPLIT_BYTES = 8 << 20
 
 
 class SourceReader(Reader):
@@ -70,20 +72,22 @@ class SourceReader(Reader):
         import xxhash
 
         portions = [Portion(split, 0, self._hosts(split)) for split in self.source.splits()]
-        # A resumed job keeps its stored splits, and nothing else about a source can be compared.
-        described = f"{type(self.source).__qualname__} {len(portions)}"
-        return Listing(portions, len(portions) * (8 << 20), xxhash.xxh3_128_hexdigest(described.encode()))
+        # Not a pickle, which differs in every run for a class of the script's own.
+        described = f"{type(self.source).__qualname__} {[portion.split for portion in portions]!r}"
+        stable = re.sub(r" at 0x[0-9a-f]+", "", described).encode(errors="replace")
+        return Listing(portions, len(portions) * _GUESSED_SPLIT_BYTES, xxhash.xxh3_128_hexdigest(stable))
 
     def _hosts(self, split: Any) -> tuple[str, ...]:
         hosts = self.source.hosts(split) if hasattr(self.source, "hosts") else None
         return (hosts,) if isinstance(hosts, str) else tuple(map(str, hosts or ()))
 
     def read(self, split: Any) -> Iterator[Batch]:
-        pairs = iter(self.source.read(split))
-        while (batch := self._next_batch(pairs)) is not None:
+        pairs, rows = iter(self.source.read(split)), 1
+        while (batch := self._next_batch(pairs, rows)) is not None:
             yield batch
+            rows = min(2 * rows, _BATCH_ROWS)  # small at first, since a source may be slow and `take` want few
 
-    def _next_batch(self, pairs: Iterator[Any]) -> Batch | None:
+    def _next_batch(self, pairs: Iterator[Any], rows: int) -> Batch | None:
         from aiomr.records.blocks import Block
         from aiomr.records.capture import capture
         from aiomr.records.pickling import held_bytes
@@ -97,7 +101,7 @@ class SourceReader(Reader):
             keys.append(capture(pair[0]))
             values.append(capture(pair[1]))
             size_bytes += held_bytes(pair[1])
-            if size_bytes >= _BATCH_BYTES or len(keys) >= _BATCH_ROWS:
+            if size_bytes >= _BATCH_BYTES or len(keys) >= rows:
                 break
         return Batch(Block.of(keys, values), size_bytes) if keys else None
 

@@ -151,6 +151,8 @@ class LocalOutput(Output):
     def _replace_folder(self, held: Path) -> None:
         target = self._target
         self._check_replaceable()
+        with suppress(FileNotFoundError):
+            shutil.copymode(target, held)
         if self._identity(target) is None:
             held.rename(target)  # fails if something else has just filled the place
         elif not renames.exchange(str(held), str(target)):
