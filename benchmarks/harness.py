@@ -53,7 +53,7 @@ class EngineProcess:
         self.scratch = tempfile.mkdtemp(prefix="bench")  # short: peers put sockets in it
         command = [sys.executable, "-m", "benchmarks.child", self.suite, self.name, str(theirs.fileno())]
         environment = {k: v for k, v in os.environ.items() if not k.startswith("AIOMR_")}
-        environment |= {"TMPDIR": self.scratch, "PYTHONPATH": str(ROOT)}
+        environment |= {"TMPDIR": self.scratch, "AIOMR_HOME": self.scratch, "PYTHONPATH": str(ROOT)}
         if engine(self.name).package:
             command = ISOLATE + command
             environment |= PEER_ENVIRONMENT

@@ -206,7 +206,10 @@ def run_ray(steps: Sequence[Step], run: Run) -> None:
 
     def reduce_block(block: pa.Table) -> pa.Table:
         if step.summed:
-            return block.group_by("key").aggregate([("value", "sum")])
+            sums = block.group_by("key").aggregate([("value", "sum")])
+            if pa.types.is_floating(sums["key"].type):  # Arrow would write 1.0 as 1
+                return sums.set_column(0, "key", [list(map(str, sums["key"].to_pylist()))])
+            return sums
         pairs = zip(block["key"].to_pylist(), block["value"].to_pylist(), strict=True)
         return _table(step.reduced(loop_group(pairs)))
 

@@ -107,7 +107,8 @@ NUMBERS = Input(repeating_numbers, 2_000_000)
 
 SUITE = Suite(
     "Shapes of data",
-    "Only aiomr is short of memory in `spill`. Ray Data runs here only when `--engines` names it.",
+    "Only aiomr is short of memory in `spill`. Dask's `foldby` leaves one partition, so the rest of `chain` "
+    "runs there with no shuffle. Ray Data runs here only when `--engines` names it.",
     [
         job(
             "ten-keys",
