@@ -27,8 +27,8 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
-    "Aggregate", "Cluster", "ClusterError", "Count", "Dataset", "Distinct", "Error", "Job", "JobFailed", "Max",
-    "Mean", "Min", "Sink", "Source", "Sum", "Top", "UsageError", "connect", "from_items", "from_pairs",
+    "Aggregate", "Cluster", "ClusterError", "Count", "Dataset", "Distinct", "Error", "Job", "JobFailed",
+    "Max", "Mean", "Min", "Sink", "Source", "Sum", "Top", "UsageError", "connect", "from_items", "from_pairs",
     "increment", "inline", "local", "on_ray", "on_slurm", "once", "read", "read_csv", "read_files",
     "read_fixed", "read_jsonl", "read_parquet", "read_records", "read_text", "task",
 ]  # fmt: skip

@@ -59,8 +59,9 @@ class OnRay(Lent):
                 ray.get(ended)
             except ray.exceptions.RayError as error:
                 cause = getattr(error, "cause", error)
-                advice = "" if isinstance(cause, ClusterError) else "\nIs aiomr installed on every node?"
-                raise ClusterError(f"a worker could not start on Ray: {cause}{advice}") from None
+                ours = isinstance(cause, ClusterError)
+                advice = "Ray's logs on that node have more" if ours else "Is aiomr installed on every node?"
+                raise ClusterError(f"a worker could not start on Ray: {cause}\n{advice}") from None
 
     def close(self) -> None:
         super().close()

@@ -1,8 +1,11 @@
 """`on_ray` and `on_slurm`, against the real systems."""
 
+import asyncio
 import json
 import os
+import re
 import signal
+import socket
 import sys
 from contextlib import closing, suppress
 
@@ -10,11 +13,12 @@ import psutil
 import pytest
 
 import aiomr
+from aiomr.clusters.keeping import serve_node
 from tests.deploy import manual
 from tests.deploy.hosts import until_up
 from tests.deploy.lenders import Ray, Slurm
 from tests.support.gates import GATE_SOURCE, Gate
-from tests.support.programs import write_script
+from tests.support.programs import AIOMR, write_script
 from tests.support.waiting import wait_until
 
 # The first half of its map tasks finish, and the others wait at the gate.
@@ -154,6 +158,8 @@ def test_a_scripts_own_ray_is_kept_and_its_jobs_finish_at_exit(ray, tmp_path):
     ("args", "words"),
     [
         ("sbatch_args=['--partition=none']", "invalid partition"),
+        ("host='10.77.0.9'", "cannot listen on 10.77.0.9"),
+        ("memory='9GB'", "Memory specification can not be satisfied"),
         ("sbatch_args=['--hold'], timeout_s=1", "no worker started in 1 s"),
         ("sbatch_args=['--export=PYTHONHOME=/nowhere']", "ended before its worker joined"),
     ],
@@ -185,3 +191,23 @@ def test_wrong_calls_are_refused(options, words, monkeypatch):
 def test_without_ray_the_extra_is_named(run_script):
     done = run_script("import sys, aiomr; sys.modules['ray'] = None; aiomr.on_ray()", status=1)
     assert "install aiomr with its `ray` extra" in done.stderr
+
+
+def test_a_node_that_cannot_reach_the_coordinator_says_so():
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        fields = {"url": f"http://127.0.0.1:{deaf.getsockname()[1]}", "token": "t", "slots": 1}
+        with pytest.raises(aiomr.ClusterError, match=r"cannot reach the coordinator at .* pass host="):
+            asyncio.run(serve_node(fields, granted_bytes=None, orphan_s=1))
+
+
+@pytest.mark.service
+def test_a_task_that_failed_on_slurm_can_be_replayed_here(slurm):
+    source = """
+        import aiomr
+        aiomr.on_slurm(memory="500MB")
+        aiomr.from_items([0]).map(lambda _, n: [(1 / n, n)]).run(retries=0)
+    """
+    words = re.search(r"aiomr (replay \S+ \S+)", slurm.run_script(source, status=1).stderr)[1].split()
+    slurm.wait_until_idle()
+    assert "ZeroDivisionError" in slurm.run(*AIOMR, *words, status=1).stderr

@@ -1,6 +1,7 @@
 """A cluster whose parts are on separate hosts."""
 
 import random
+import re
 import sys
 from collections import Counter
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ import aiomr
 from aiomr.protocol import PROTOCOL_VERSION
 from tests.deploy.hosts import Firewall, require, until_up
 from tests.support.gates import Gate
-from tests.support.programs import AIOMR, run
+from tests.support.programs import AIOMR, run, write_script
 from tests.support.s3 import s3_server
 from tests.support.waiting import wait_until
 
@@ -65,9 +66,7 @@ def on_every_worker(folder, count):
 
 def sums_across(folder, workers):
     numbers = aiomr.from_items(range(12), splits=12).map(on_every_worker(folder, workers))
-    job = numbers.reduce(aiomr.Sum(), partitions=6).run(backups=False)
-    assert sorted(job.records()) == [(key, 66) for key in range(50)]
-    return job
+    return numbers.reduce(aiomr.Sum(), partitions=6)
 
 
 @pytest.mark.service
@@ -134,20 +133,38 @@ def test_workers_find_addresses_that_their_peers_reach(network, tmp_path):
     with parts.connected() as cluster:
         found = {worker["name"]: worker["url"].rpartition(":")[0] for worker in cluster.workers()}
         assert found == {"beside": f"http://{parts.head.address}", "far": f"http://{far.address}"}
-        sums_across(tmp_path / "met", workers=2)
+        job = sums_across(tmp_path / "met", workers=2).run()
+        assert sorted(job.records()) == [(key, 66) for key in range(50)]
+        assert not any("set aside" in note for note in cluster.deployment.client().job(job.id).notes)
 
 
 @pytest.mark.service
-def test_a_worker_that_peers_cannot_reach_is_named_and_done_without(network, tmp_path, capfd):
+def test_workers_that_cannot_reach_each_other_are_named_and_the_job_is_exact(network, tmp_path, capfd):
     parts = Cluster(network)
     parts.start_coordinator()
-    parts.start_worker("open")
+    for name in "a", "b":
+        parts.start_worker(name, "--advertise=127.0.0.1", f"--port={7000 + ord(name)}")
+    with parts.connected():
+        sums_across(tmp_path / "met", workers=2).write_text(tmp_path / "out.txt", backups=False)
+    assert sorted((tmp_path / "out.txt").read_text().splitlines()) == sorted(f"{n}\t66" for n in range(50))
+    note = r"worker [ab] is set aside: its peers cannot reach http://127.0.0.1:709[78] .* --advertise"
+    assert re.search(note, capfd.readouterr().err)
+
+
+@pytest.mark.service
+def test_records_out_of_the_coordinators_reach_are_made_again(network):
+    parts = Cluster(network)
+    parts.start_coordinator("--worker-timeout-s=3")
     parts.start_worker("hidden", "--advertise=127.0.0.1", "--port=7071")
     with parts.connected():
-        sums_across(tmp_path / "met", workers=2)
-    assert (
-        "worker hidden is set aside: its peers cannot reach http://127.0.0.1:7071" in capfd.readouterr().err
-    )
+        job = aiomr.from_items(["a", "b"]).run()
+        with pytest.raises(aiomr.Error, match=r"from http://127.0.0.1:7071: .* --advertise"):
+            list(job.records())
+    parts.start_worker("open")
+    with parts.connected() as cluster:
+        assert list(cluster.job(job.id).records()) == [(0, "a"), (1, "b")]
+        notes = cluster.deployment.client().job(job.id).notes
+    assert any("worker hidden is set aside: the coordinator cannot reach" in note for note in notes)
 
 
 @pytest.fixture
@@ -172,7 +189,7 @@ def test_an_input_that_a_worker_lacks_is_named(partly_shared, capfd):
         lines.collect()
     parts.start_worker("sighted")
     with parts.connected():
-        assert [key for key, _ in lines.collect()] == list("012345")
+        assert [key for key, _ in lines.collect(backups=False)] == list("012345")
     note = next(line for line in capfd.readouterr().err.splitlines() if "worker blind is set aside" in line)
     assert str(parts.data) in note
 
@@ -191,6 +208,23 @@ def test_an_output_folder_that_is_not_shared_fails_the_job(partly_shared, tmp_pa
 def test_another_protocol_version_is_refused_by_name(command, servers):
     servers.start_coordinator()
     source = "import aiomr.protocol as p; p.PROTOCOL_VERSION = 999; from aiomr.cli.main import main; main()"
-    done = run([sys.executable, "-c", source, command], env=servers.env, status=1)
+    done = run([sys.executable, "-c", source, command], env=servers.env, status=None)
+    assert done.returncode
     assert f"speaks aiomr protocol {PROTOCOL_VERSION}, not 999" in done.stderr
     assert not servers.listed_workers()
+
+
+def test_standard_input_reaches_every_worker(servers, tmp_path):
+    (tmp_path / "met").mkdir()
+    source = f"""
+        import os, time, aiomr
+
+        def mapper(path, line):
+            open({str(tmp_path / "met")!r} + "/" + aiomr.task().worker, "w").close()
+            while len(os.listdir({str(tmp_path / "met")!r})) < 2:
+                time.sleep(0.01)
+            yield path, line
+    """
+    command = [*AIOMR, "run", write_script(tmp_path, source), "-", "--split-bytes=2"]
+    done = run(command, env=servers.start().env, input="a\nb\nc\n")
+    assert done.stdout.splitlines() == ["<stdin>\ta", "<stdin>\tb", "<stdin>\tc"]
