@@ -115,8 +115,9 @@ def _hashed_on(hashes: Hashes, data: Any, starts: Places, stops: Places) -> Hash
     powers, inverses = _powers(max(len(signed).bit_length(), 20))
     sums = np.zeros(len(signed) + 1, np.uint32)
     np.cumsum(signed.astype(np.uint32) * inverses[1 : len(sums)], out=sums[1:])
-    hashes = hashes * powers[stops - starts] + (sums[stops] - sums[starts]) * powers[stops]
-    return hashes
+    added: Hashes = (sums[stops] - sums[starts]) * powers[stops]
+    added += hashes * powers[stops - starts]
+    return added
 
 
 @functools.lru_cache(maxsize=1)
