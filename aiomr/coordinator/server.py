@@ -2,10 +2,9 @@
 
 import asyncio
 import logging
-import resource
 import socket
 from collections.abc import Callable
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +23,7 @@ from aiomr.coordinator.sessions import SignIn
 from aiomr.coordinator.settings import CoordinatorSettings
 from aiomr.protocol.auth import guard
 from aiomr.protocol.errors import ClusterError
+from aiomr.protocol.open_files import allow_open_files
 from aiomr.protocol.tls import server_context
 
 __all__ = ["Coordinator", "CoordinatorSettings", "start"]
@@ -33,7 +33,6 @@ BACKLOG = 4096  # after a restart, every worker connects at once
 SHUTDOWN_S = 0.01
 LINGER_S = 120.0  # to discard a refused upload, whose sender reads our answer only once it has sent it all
 SWEEP_S = 30.0
-OPEN_FILES = 65_536  # each worker holds several connections, and the usual soft limit is 1,024
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +51,7 @@ class Coordinator:
 async def start(settings: CoordinatorSettings) -> Coordinator:
     tls = server_context(settings.tls_cert, settings.tls_key)
     if not settings.embedded:
-        _allow_open_files()
+        allow_open_files()
     async with AsyncExitStack() as resources:
         journal = Journal(Path(settings.state_dir).absolute())
         resources.push_async_callback(journal.close)
@@ -109,15 +108,6 @@ def _handler(operation: Operation, method: Callable[..., Any]) -> Handler:
         return await method(request, NoQuery() if is_open else from_query(request, operation.query))
 
     return handle
-
-
-def _allow_open_files() -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= soft < OPEN_FILES:  # "no limit" may be -1
-        with suppress(ValueError, OSError):  # macOS has a lower cap than it reports
-            resource.setrlimit(
-                resource.RLIMIT_NOFILE, (min(OPEN_FILES, hard) if hard > 0 else OPEN_FILES, hard)
-            )
 
 
 def _listen(host: str, port: int) -> socket.socket:

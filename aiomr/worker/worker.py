@@ -15,6 +15,7 @@ from aiohttp import web
 from aiomr.protocol import PROTOCOL_VERSION, tls
 from aiomr.protocol.attempts import PLAN_STAGE, Done, Failed, Fault
 from aiomr.protocol.errors import ClusterError, UsageError
+from aiomr.protocol.open_files import allow_open_files
 from aiomr.protocol.sync import Hello, Orders, Report, Running, Sync
 from aiomr.worker import address, machine
 from aiomr.worker.attempts import Attempts, Parts
@@ -66,6 +67,7 @@ class Worker:
         memory_bytes = settings.memory_bytes or machine.default_memory_bytes()
         if slots < 1:
             raise UsageError(f"a worker needs at least one slot, not {slots}")
+        allow_open_files()
         worker_id = "w-" + os.urandom(6).hex()
         async with contextlib.AsyncExitStack() as stack:
             folder = stack.enter_context(open_folder(settings.work_dir))
