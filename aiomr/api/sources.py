@@ -9,7 +9,7 @@ from typing import Any, ParamSpec
 from aiomr.api import checks
 from aiomr.api.dataset import Dataset
 from aiomr.client.local_modules import with_imports
-from aiomr.client.shipping import Packer, pack
+from aiomr.client.shipping import Packer, pack, running_modules_as_scripts
 from aiomr.formats import readers
 from aiomr.formats.contracts import Reader
 from aiomr.formats.custom import Source
@@ -19,7 +19,8 @@ from aiomr.plan.packed import Packed
 from aiomr.protocol.errors import UsageError
 from aiomr.protocol.jobs import MAX_TASKS_PER_STAGE
 from aiomr.records.capture import IMMUTABLE, capture
-from aiomr.records.pickling import held_bytes
+from aiomr.records.keys import BadKey, encode
+from aiomr.records.pickling import held_bytes, stable_bytes
 
 P = ParamSpec("P")
 
@@ -84,6 +85,11 @@ def _iterable(name: str, items: Any) -> Iterable[Any]:
         raise UsageError(
             f"{name} takes a list or another iterable, not the {type(items).__name__} {items!r:.100}"
         )
+    if isinstance(items, set | frozenset):  # whose order differs in each run of the script
+        try:
+            return sorted(items, key=encode)
+        except BadKey:
+            return sorted(items, key=functools.partial(stable_bytes, has_sets=True))
     return items
 
 
@@ -98,9 +104,12 @@ def _given(keys: list[Any] | range, values: list[Any], splits: int | None) -> Da
     checks.count("splits", splits, MAX_TASKS_PER_STAGE)
     packer = Packer()
     plain = IMMUTABLE.issuperset(map(type, values)) and IMMUTABLE.issuperset(map(type, keys))
-    dumps = pickle.dumps if plain else functools.partial(packer.dumps, what="a record")
-    chunks = [dumps((list(keys[a:b]), values[a:b])) for a, b in even_spans(len(values), splits or CHUNKS)]
+    dumps = pickle.dumps if plain else functools.partial(packer.dumps, what="a record", records=True)
+    with running_modules_as_scripts():
+        spans = even_spans(len(values), splits or CHUNKS)
+        chunks = [dumps((list(keys[a:b]), values[a:b])) for a, b in spans]
+        needs = packer.packed(packer.dumps(list(packer.classes), "a record's class"))
     sample = [*keys[:: len(keys) // SAMPLE_ROWS + 1], *values[:: len(keys) // SAMPLE_ROWS + 1]]
     size_bytes = sum(map(held_bytes, sample)) * len(keys) // max(len(sample), 1)
     reader = GivenReader(chunks, splits is not None, size_bytes)
-    return Dataset(Flow.of(Read(reader, packer.packed(b""))))
+    return Dataset(Flow.of(Read(reader, needs)))

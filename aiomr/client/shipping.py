@@ -1,26 +1,32 @@
 """Capturing the user's functions, with the variables and the modules that they use."""
 
+import contextlib
 import functools
 import io
 import linecache
-import marshal
+import operator
 import os
 import pickle
 import sys
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Iterator
+from datetime import timezone
+from pathlib import Path, PurePath
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
+import xxhash
 
 from aiomr.client import local_modules
 from aiomr.plan.packed import Module, Packed
 from aiomr.protocol.errors import UsageError
+from aiomr.records import script_code
+from aiomr.records.capture import IMMUTABLE
+from aiomr.records.pickling import script_class, stable_bytes
+from aiomr.records.script_code import CACHED_FUNCTION
 
 MAX_SHOWN_DEPTH = 6
-_PLAIN = (type(None), bool, int, float, str, bytes, tuple, list, dict, set, frozenset)
-_CACHED_FUNCTION = type(functools.cache(len))
+MAX_COMPARED_PARTS = 200
 
 
 class Packer:
@@ -30,11 +36,14 @@ class Packer:
         self.referred: set[str] = set()  # modules that are imported to unpickle
         self.imported: set[str] = set()  # those that the functions import when they run
         self.lines: dict[tuple[str, int], str] = {}
+        self.classes: dict[
+            type, bytes
+        ] = {}  # those that travel whole, with their pickle if records have them
 
-    def dumps(self, thing: Any, what: str) -> bytes:
+    def dumps(self, thing: Any, what: str, records: bool = False) -> bytes:
         file = io.BytesIO()
         try:
-            _Pickler(file, self).dump(thing)
+            (_RecordPickler if records else _Pickler)(file, self).dump(thing)
         except Exception as error:
             path, culprit = _unpicklable_part(thing, 0)
             raise UsageError(_cannot_send(what, path, culprit, error)) from None
@@ -43,12 +52,24 @@ class Packer:
     def packed(self, data: bytes, behaviour: str = "") -> Packed:
         modules = local_modules.with_imports(self.referred | self.imported)
         variables = {key: value for name in modules for key, value in _variables(name)}
-        return Packed(data, modules, variables, self.lines, behaviour)
+        return Packed(data, modules, variables, self.lines, behaviour, bool(self.classes))
 
 
 def pack(thing: Any, what: str, behaviour: str = "") -> Packed:
     packer = Packer()
-    return packer.packed(packer.dumps(thing, what), behaviour)
+    with running_modules_as_scripts():
+        return packer.packed(packer.dumps(thing, what), behaviour)
+
+
+@contextlib.contextmanager
+def running_modules_as_scripts() -> Iterator[None]:
+    """A module may run a job while it is imported. A worker that imported it would run that job again."""
+    with contextlib.ExitStack() as registered:
+        for module in local_modules.being_imported():
+            if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
+                cloudpickle.register_pickle_by_value(module)
+                registered.callback(cloudpickle.unregister_pickle_by_value, module)
+        yield
 
 
 def job_file_code(path: str | os.PathLike[str]) -> dict[str, bytes]:
@@ -78,7 +99,7 @@ def modules_in(code: dict[str, bytes]) -> dict[str, Module]:
     return modules
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+class _Pickler(script_code.CodePickler):
     def __init__(self, file: io.BytesIO, packer: Packer) -> None:
         super().__init__(file, 5)
         self._packer = packer
@@ -86,17 +107,16 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, io.TextIOWrapper) and obj not in (sys.stdout, sys.stderr):
             raise TypeError("it is an open file")  # cloudpickle would send a copy of its content
-        if isinstance(obj, CodeType):  # cloudpickle would drop the file's name, which tracebacks need
-            return marshal.loads, (marshal.dumps(obj),)
-        if isinstance(obj, _CACHED_FUNCTION) and not _importable(obj):
-            return _cached, (obj.__wrapped__, obj.cache_parameters())
         reduced = super().reducer_override(obj)
         if isinstance(obj, ModuleType):
             self._packer.referred.add(obj.__name__)
-        elif isinstance(obj, type | FunctionType | _CACHED_FUNCTION) and reduced is NotImplemented:
+        elif isinstance(obj, type | FunctionType | CACHED_FUNCTION) and reduced is NotImplemented:
             self._packer.referred.add(obj.__module__)
         elif isinstance(obj, FunctionType):
             self._note(obj)
+        elif isinstance(obj, type) and script_code.defines_class(reduced):
+            script_code.own(obj)
+            self._packer.classes.setdefault(obj, b"")
         return reduced
 
     def _note(self, function: FunctionType) -> None:
@@ -111,13 +131,21 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
                 self._packer.lines[code.co_filename, number] = text[number - 1]
 
 
-def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
-    return functools.lru_cache(**parameters)(function)
+class _RecordPickler(_Pickler):
+    """Records may outlive their job, by `resume`, so they use the class of the job that reads them."""
 
-
-def _importable(function: Any) -> bool:
-    module = sys.modules.get(function.__module__) if function.__module__ != "__main__" else None
-    return getattr(module, getattr(function, "__qualname__", ""), None) is function
+    def reducer_override(self, obj: Any) -> Any:
+        if not isinstance(obj, type):
+            return super().reducer_override(obj)
+        classes = self._packer.classes
+        if not classes.get(obj):
+            reduced = super().reducer_override(obj)
+            if obj not in classes:
+                return reduced
+            file = io.BytesIO()
+            _Pickler(file, self._packer).dump(obj)
+            classes[obj] = file.getvalue()
+        return script_class, (script_code.ID_OF[obj], classes[obj])
 
 
 def _codes(code: CodeType) -> Iterator[CodeType]:
@@ -128,29 +156,52 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
 
 
 def behaviour_of(function: Any) -> str:
-    """What a function does, as far as its own code and plain variables show."""
-    if not isinstance(function, FunctionType):
-        return type(function).__qualname__
-    codes = list(_codes(function.__code__))
-    values = [*(value for code in codes for value in code.co_consts), *dict(_parts(function)).values()]
-    return repr([[code.co_code for code in codes], [value for value in values if type(value) in _PLAIN[:6]]])
+    """What a function does, as far as the user's own code and plain variables show."""
+    return xxhash.xxh3_64_hexdigest(stable_bytes(_behaviour(function, {}), has_sets=True))
+
+
+def _behaviour(thing: Any, seen: dict[int, Any]) -> Any:
+    if _plain_pickle(thing) is not None:
+        return thing
+    if isinstance(thing, ModuleType | type) or id(thing) in seen:
+        return getattr(thing, "__name__", "")
+    seen[id(thing)] = thing
+    if isinstance(thing, operator.itemgetter | operator.attrgetter | operator.methodcaller):
+        return repr(thing)
+    if isinstance(thing, CodeType):
+        return thing.co_code, thing.co_names, [_behaviour(value, seen) for value in thing.co_consts]
+    if not isinstance(thing, FunctionType):
+        code = [getattr(thing, "__qualname__", type(thing).__qualname__), vars(type(thing)).get("__call__")]
+    elif local_modules.is_local(thing.__code__.co_filename):
+        code = [thing.__code__]
+    else:
+        return thing.__qualname__
+    parts = [*code, *(part for _, part in sorted(_parts(thing), key=operator.itemgetter(0)))]
+    return [_behaviour(part, seen) for part in parts if len(seen) < MAX_COMPARED_PARTS]
 
 
 class _PlainPickler(pickle.Pickler):
     def reducer_override(self, obj: Any) -> Any:  # not called for the built-in scalars and containers
+        kind = obj if isinstance(obj, type) else type(obj)
+        if kind in IMMUTABLE or kind is timezone or issubclass(kind, PurePath):
+            return NotImplemented
         raise pickle.PicklingError
+
+
+def _plain_pickle(value: Any) -> bytes | None:
+    file = io.BytesIO()
+    try:
+        _PlainPickler(file, 5).dump(value)
+    except (pickle.PicklingError, RecursionError):
+        return None
+    return file.getvalue()
 
 
 def _variables(module_name: str) -> Iterator[tuple[tuple[str, str], bytes]]:
     """Other objects are as importing the module makes them, since a copy would lose its identity."""
     for name, value in list(getattr(sys.modules.get(module_name), "__dict__", {}).items()):
-        if type(value) in _PLAIN and not name.startswith("__"):
-            file = io.BytesIO()
-            try:
-                _PlainPickler(file, 5).dump(value)
-            except (pickle.PicklingError, RecursionError):
-                continue
-            yield (module_name, name), file.getvalue()
+        if not name.startswith("__") and not isinstance(value, type) and (data := _plain_pickle(value)):
+            yield (module_name, name), data
 
 
 def _parts(thing: Any) -> Iterator[tuple[str, Any]]:
@@ -186,7 +237,7 @@ def _parts(thing: Any) -> Iterator[tuple[str, Any]]:
 def _unpicklable_part(thing: Any, depth: int) -> tuple[str, Any]:
     """The name and the value of the innermost part that cannot be pickled."""
     for name, part in _parts(thing) if depth < MAX_SHOWN_DEPTH else ():
-        if part is thing or type(part) in _PLAIN[:6]:
+        if part is thing or type(part) in IMMUTABLE:
             continue
         try:
             _Pickler(io.BytesIO(), Packer()).dump(part)

@@ -13,6 +13,8 @@ from aiomr.records.pickling import stable_bytes
 SPLITS_PER_SLOT = 4
 SPLIT_BYTES = 32 << 20
 BATCH_ROWS = 8192
+# A set's order differs between processes. Looking for sets is slow, so these say whether there may be any.
+_SET_MARKS = (pickle.EMPTY_SET + pickle.MEMOIZE, pickle.FROZENSET + pickle.MEMOIZE)
 
 
 class GivenReader(Reader):
@@ -51,9 +53,10 @@ class GivenReader(Reader):
 
     def _fingerprint(self) -> str:
         digests = xxhash.xxh3_64(), xxhash.xxh3_64()
-        for chunk in self._chunks:
+        for chunk in map(bytes, self._chunks):
+            has_sets = any(mark in chunk for mark in _SET_MARKS)
             for digest, items in zip(digests, pickle.loads(chunk), strict=True):
-                digest.update(stable_bytes(items))
+                digest.update(stable_bytes(items, has_sets))
         return "".join(digest.hexdigest() for digest in digests)
 
 

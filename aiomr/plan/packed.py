@@ -23,6 +23,7 @@ class Packed:
     # For tracebacks: the text of functions that travel without their file, by file name and line number.
     lines: dict[tuple[str, int], str] = field(default_factory=dict)
     behaviour: str = ""  # of a partitioning function: the same in every run of an unchanged script
+    has_classes: bool = False  # that travel whole
 
     def load(self, set_variables: bool = True) -> Any:
         for (module_name, name), data in self.variables.items() if set_variables else ():
@@ -30,4 +31,4 @@ class Packed:
             # An unchanged list or dict keeps its identity, as other objects of the module may share it.
             if name not in namespace or type(namespace[name]) is not type(value) or namespace[name] != value:
                 namespace[name] = value
-        return pickle.loads(self.data)
+        return pickle.loads(self.data) if self.data else None

@@ -8,7 +8,8 @@ from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
 
 import cloudpickle
-from cloudpickle.cloudpickle import _DYNAMIC_CLASS_TRACKER_BY_CLASS, _DYNAMIC_CLASS_TRACKER_BY_ID
+
+from aiomr.records.script_code import ID_OF, CodePickler, class_of, defines_class, note_name
 
 _holding_script_code: WeakSet[type] = WeakSet()
 _pickled_classes: WeakKeyDictionary[type, bytes] = WeakKeyDictionary()
@@ -26,20 +27,19 @@ class _ValuePickler(cloudpickle.Pickler):  # type: ignore[misc]
         if not isinstance(obj, type):
             return super().reducer_override(obj)
         if obj not in _pickled_classes:
+            note_name(obj)
             reduced = super().reducer_override(obj)
-            if obj not in _DYNAMIC_CLASS_TRACKER_BY_CLASS or reduced is NotImplemented:
+            if not defines_class(reduced):
                 return reduced
-            _pickled_classes[obj] = cloudpickle.dumps(obj, 5)
-        return script_class, (_DYNAMIC_CLASS_TRACKER_BY_CLASS[obj], _pickled_classes[obj])
+            file = io.BytesIO()
+            CodePickler(file, 5).dump(obj)
+            _pickled_classes[obj] = file.getvalue()
+        return script_class, (ID_OF[obj], _pickled_classes[obj])
 
 
-def script_class(tracker_id: str, pickled: bytes) -> Any:
-    """Loading a class that this process has would replace its methods with copies cut off from their globals.
-
-    Stored records refer to this function by name.
-    """
-    known = _DYNAMIC_CLASS_TRACKER_BY_ID.get(tracker_id)
-    return pickle.loads(pickled) if known is None else known
+def script_class(class_id: str, pickled: bytes) -> Any:
+    """Stored records refer to this function by name."""
+    return class_of(class_id, pickled)
 
 
 class _LocalPickler(pickle.Pickler):
@@ -105,13 +105,19 @@ class _StablePickler(pickle.Pickler):
         return NotImplemented
 
 
-def stable_bytes(value: Any) -> bytes:
+class _SetSortingPickler(_StablePickler):
+    def persistent_id(self, obj: Any) -> Any:
+        return sorted(stable_bytes(item, True) for item in obj) if isinstance(obj, set | frozenset) else None
+
+
+def stable_bytes(value: Any, has_sets: bool = False) -> bytes:
     """Bytes that an equal value gives again in another run of the script, unlike `dumps`."""
     file = io.BytesIO()
-    pickler = _StablePickler(file, 5)
+    pickler = (_SetSortingPickler if has_sets else _StablePickler)(file, 5)
     pickler.fast = True  # no memo, so which objects are shared makes no difference
     try:
         pickler.dump(value)
     except (RecursionError, ValueError):  # it holds itself
-        return dumps(value)
+        file = io.BytesIO()
+        _StablePickler(file, 5).dump(value)
     return file.getvalue()

@@ -1,6 +1,7 @@
 """Running fused steps of which some are async: many records at once, with the output in input order."""
 
 import asyncio
+import contextlib
 import inspect
 import random
 import threading
@@ -16,7 +17,7 @@ from aiomr.plan.steps import AsyncMap
 from aiomr.protocol.sync import WantPermits
 from aiomr.protocol.work import NO_POSITION
 from aiomr.records.blocks import Block
-from aiomr.runner.calls import culprit
+from aiomr.runner.calls import NOT_THE_RECORD, culprit
 from aiomr.runner.collector import Collector
 from aiomr.runner.state import Attempt
 from aiomr.runner.streams import Stream, captured, returned_pairs
@@ -38,8 +39,11 @@ class LoopThread:
         threading.Thread(target=self._run, daemon=True).start()
 
     def _run(self) -> None:
-        self.loop.run_forever()
-        self.loop.close()
+        while not self.loop.is_closed():
+            # These two leave the loop as well as their task. Whoever awaits that task still gets them.
+            with contextlib.suppress(SystemExit, KeyboardInterrupt):
+                self.loop.run_forever()
+                self.loop.close()
 
     def close(self) -> None:
         self.loop.call_soon_threadsafe(self.loop.stop)
@@ -74,7 +78,9 @@ class AsyncStep:
                 pending_counts.set(own)
                 try:
                     pairs = await self._once(key, spare(value))
-                except (Exception, SystemExit) as error:
+                except (asyncio.CancelledError, *NOT_THE_RECORD):
+                    raise
+                except BaseException as error:
                     failure = _Failure(error, final=True)
                 else:
                     counts += own
@@ -203,7 +209,9 @@ class AsyncCalls:
             pending_counts.set(own)
             try:
                 pairs = list(captured(step((key, spare(value)) for key, value in pairs)))
-            except (Exception, SystemExit) as error:
+            except NOT_THE_RECORD:
+                raise
+            except BaseException as error:
                 failure = _Failure(error, final=False)
             else:
                 counts += own

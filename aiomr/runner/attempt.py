@@ -48,7 +48,7 @@ def execute(
             return planning.plan(work, in_place)
         job = _loaded(work, in_place)
         lines = job.lines
-        with job.workspace.entered():
+        with job.entered():
             return _passes(work, link, job, on_error)
     except InputLost as lost:
         return lost.outcome
@@ -109,6 +109,7 @@ def _outcome(attempt: Attempt) -> Outcome:
     found: dict[str, Any]
     match params.role:
         case "records":
+            attempt.job.load_classes()
             found = endings.finish(attempt, params, Pipeline(attempt, params).blocks())
         case "agree":
             found = endings.agree(attempt)

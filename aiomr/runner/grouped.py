@@ -69,7 +69,7 @@ def _sorted_on_disk(attempt: Attempt, values: Values, by: Callable[[Any], Any] |
     def keyed() -> Iterator[Block]:
         for chunk in values.column.chunks():
             items = chunk.to_list()
-            yield Block(Objects(list(map(sortable, map(by, items) if by else items))).typed(), chunk)
+            yield Block(Objects([sortable(by(item) if by else item) for item in items]).typed(), chunk)
 
     sorter = Sorter(attempt, share=1 / 10).load(keyed())
     result, scratch = Streamed(), Scratch(attempt)

@@ -1,6 +1,8 @@
 """A job's program, loaded once in each runner."""
 
+import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +12,7 @@ from aiomr.formats.contracts import Writer
 from aiomr.plan.packed import Module, Packed
 from aiomr.plan.program import Program, Write, load_program
 from aiomr.protocol.work import Work
+from aiomr.records.script_code import classes_apart
 from aiomr.runner.workspace import Workspace, unpacked
 
 if TYPE_CHECKING:
@@ -41,13 +44,27 @@ class LoadedJob:
         folder = program.client_dir
         if program.files or not folder or not os.path.isdir(folder):
             folder = unpacked(job_dir, program.files)
-        self.workspace = Workspace({} if self._in_place else code.modules | program.all_modules(), folder)
+        self._classes: dict[str, type] | None = None if in_place else {}
+        self._workspace = Workspace({} if self._in_place else code.modules | program.all_modules(), folder)
 
     @staticmethod
     def of(work: Work, in_place: bool) -> "LoadedJob":
         stored = blob(work, "code")
         code = msgspec.msgpack.decode(stored, type=Code) if stored else Code()
         return LoadedJob(load_program(code.program or blob(work, "program")), code, work.job_dir, in_place)
+
+    @contextlib.contextmanager
+    def entered(self) -> Iterator[None]:
+        classes = contextlib.nullcontext() if self._classes is None else classes_apart(self._classes)
+        with self._workspace.entered(), classes:
+            yield
+
+    def load_classes(self) -> None:
+        """Any task may get objects from another step, whose methods need today's classes and variables."""
+        for segment in self.program.flow.segments:
+            for packed in segment.packed():
+                if packed.has_classes or packed.variables:
+                    self.load(packed)
 
     def load(self, thing: Any) -> Any:
         """What a `Packed` holds; anything else as it is."""

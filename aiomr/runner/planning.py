@@ -34,7 +34,7 @@ def plan(work: Work, in_place: bool) -> Planned:
     loader: Loader = getattr(importlib.import_module(module), name)
     program, notes, as_submitted = loader(blob(work, "program"), blob(work, "data"), work.job_dir)
     job = LoadedJob(program, Code(), work.job_dir, in_place)
-    with job.workspace.entered():
+    with job.entered():
         inputs = {}
         for number, segment in enumerate(program.flow.segments):
             if isinstance(segment.head, Read):

@@ -7,7 +7,7 @@ in a chain of them belongs to the input record that was read last.
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, starmap
-from types import GeneratorType
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
 from aiomr.protocol.errors import UsageError
@@ -74,6 +74,11 @@ def as_pair(pair: Any) -> tuple[Any, Any]:
 def returned_pairs(result: Any) -> Iterable[Any]:
     if result is None:
         return ()
+    if type(result) in (CoroutineType, AsyncGeneratorType):
+        raise UsageError(
+            f"a plain mapper returned a call of the async function {result.__name__}: "
+            "make the mapper `async def`, or give that function to .map with functools.partial"
+        )
     if isinstance(result, tuple | str | bytes | dict) or not isinstance(result, Iterable):
         instead = (
             "return d.items()" if isinstance(result, dict) else "yield key, value or return [(key, value)]"
