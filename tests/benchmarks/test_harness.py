@@ -63,7 +63,8 @@ def digests_of(cache, *names):
     options = ["--scale", "0.002", "--repeat", "1", "--engines", "aiomr,aiomr-http,loop", "--cache", cache]
     command = [sys.executable, "-m", "benchmarks", *names, *options]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    found = [line for line in done.stdout.splitlines() if line.startswith("**")]
+    assert done.returncode == 0, [*found, *map(Path.read_text, cache.glob("*.log")), done.stderr]
     rows = json.loads(next(cache.glob("results-*.json")).read_text())
     return {job: {result["digest"] for result in row.values()} for job, row in rows.items()}
 
