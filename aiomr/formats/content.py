@@ -12,7 +12,8 @@ from aiomr.formats.paths import compression_of
 from aiomr.formats.storage import File, storage_of
 
 PIECE_BYTES = 256 << 10
-_SAMPLE_BYTES = 4 << 20
+_SAMPLE_BYTES = 1 << 20  # as stored
+_MOST_SAMPLED_BYTES = 32 << 20  # of content
 
 Transcoding = tuple[str, str] | None  # from this encoding, with these `errors`, to UTF-8
 
@@ -70,5 +71,9 @@ def open_content(file: File, transcoding: Transcoding = None) -> Iterator[Binary
 def estimate_bytes(file: File, transcoding: Transcoding = None) -> int:
     """The size of the content: exact if it is small, else judged by how it starts."""
     with storage_of(file.path).open_file(file) as stored:
-        sample = len(content_of(stored, file, transcoding).read(_SAMPLE_BYTES))
-        return sample if sample < _SAMPLE_BYTES else sample * file.size_bytes // stored.tell()
+        content = content_of(stored, file, transcoding)
+        # A decompressor reads ahead, so the ratio means little until much more than that has been read.
+        while stored.tell() < _SAMPLE_BYTES and content.tell() < _MOST_SAMPLED_BYTES:
+            if not content.read(PIECE_BYTES):
+                return content.tell()
+        return content.tell() * file.size_bytes // stored.tell()

@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from aiomr.formats.cells import shown
+from aiomr.formats.content import is_plain
 from aiomr.formats.contracts import Batch, Place, Unreadable
 from aiomr.formats.csv_framing import MAX_ROW_BYTES, CsvRows
 from aiomr.formats.csv_shape import Shape, Top, is_blank, shape_of
@@ -93,6 +94,23 @@ class CsvReader(LineReader):
             raise top.refusal(f"types= names the column {unknown[0]!r}, but the columns are {names}")
         return shape, first[0] + len(head)
 
+    def _shape_again(self, file: File, stored: bytes | None) -> tuple[Shape, int] | None:
+        """Many small files tend to have one header, and working it out costs more than their rows do."""
+        if stored is None or not is_plain(file, self.transcoding):
+            return self._shape(file, stored)
+        head = stored[: stored.find(b"\n") + 1]
+        key = head, extension_of(file.path)
+        if found := self._known_heads.get(key):
+            return found
+        found = self._shape(file, stored)
+        if found and found[0].is_certain and found[1] == len(head) > 0:
+            self._known_heads[key] = found
+        return found
+
+    @cached_property
+    def _known_heads(self) -> dict[tuple[bytes, str], tuple[Shape, int]]:
+        return {}
+
     def _top_lines(self, file: File, stored: bytes | None) -> tuple[tuple[int, int], list[bytes]]:
         """Some lines from the first that is neither skipped nor empty, with its offset and index."""
         first, index = (0, 0), 0
@@ -116,7 +134,7 @@ class CsvReader(LineReader):
         return CsvRows(shape.delimiter.encode(*self.codec))
 
     def read_span(self, span: Span, stored: bytes | None) -> Iterator[Batch]:
-        if (found := self._shape(span.file, stored)) is None:
+        if (found := self._shape_again(span.file, stored)) is None:
             return
         shape, first = found
         numbers = LineNumbers(self, span.file, stored)
@@ -201,7 +219,7 @@ class CsvReader(LineReader):
             return [self._converted(index, cell) for index, cell in enumerate(cells)]
         if len(cells) < shape.named_width or any(cells[shape.named_width :]) or len(cells) > shape.width:
             raise _BadRow(
-                f"the row has {len(cells)} fields where the {'header has' if self.header else 'columns are'} "
+                f"the row has {len(cells)} fields, but {'the header' if self.header else 'columns='} names "
                 f"{shape.named_width}; check delimiter= and skip_rows=, "
                 "or read lists of any length with header=False"
             )
@@ -214,7 +232,7 @@ class CsvReader(LineReader):
         except Exception as error:
             raise _BadRow(
                 f"types= cannot convert {shown(cell)} in column {column!r} "
-                f"({type(error).__name__}: {error}); give that column a function of your own, or leave it as text"
+                f"({type(error).__name__}: {error}); give that column a function, or leave it as text"
             ) from None
 
 

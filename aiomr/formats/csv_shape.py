@@ -25,6 +25,7 @@ class Shape:
     width: int = 0  # of every row; 0 if they are lists, of any length
     picked: tuple[tuple[str, int], ...] = ()  # the name and position of each column to give
     named_width: int = 0  # the columns after these have no name, and must be empty
+    is_certain: bool = False  # the header alone tells all this, whatever rows follow
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,10 +77,12 @@ def shape_of(top: Top, delimiter: str | None, header: bool, columns: Sequence[st
         )
     reader = csv.reader(top.lines, delimiter=chosen)
     names = next(reader)
-    if len(names) == 1 or not all(names):
+    if may_be_title := len(names) == 1 or not all(names):
         _check_no_title(top, names, chosen if delimiter or len(names) > 1 else ",;\t")
     picked, named_width = _pick(top, names, columns)
-    return Shape(chosen, top.skipped + reader.line_num, len(names), picked, named_width)
+    one_delimiter = bool(delimiter) or [mark for mark in DELIMITERS[:3] if mark in top.lines[0]] == [chosen]
+    is_certain = one_delimiter and not may_be_title
+    return Shape(chosen, top.skipped + reader.line_num, len(names), picked, named_width, is_certain)
 
 
 def _delimiter_of(top: Top) -> str:
@@ -107,7 +110,7 @@ def _check_no_title(top: Top, names: list[str], delimiters: Iterable[str]) -> No
         if width > _used_width(names) and count * 2 >= len(rows):
             header_at = next(before for before, found in rows if found >= width)
             raise top.refusal(
-                f"the header has {_used_width(names)} of the {width} names that the rows below need. "
+                f"the rows below have {width} fields, but this header names only {_used_width(names)}. "
                 f"If it is a title, pass skip_rows={header_at}; else name the delimiter with delimiter=, "
                 f"or the columns with header=False, skip_rows={top.skipped + 1} and columns="
             )

@@ -39,7 +39,7 @@ class Seen(NamedTuple):
 
 class Agreed(NamedTuple):
     names: tuple[str, ...]
-    # DuckDB takes a folder to have no quoting if the start of its first file shows none. Then the header does.
+    # DuckDB expects no quotes unless the start of the first file has some, so then the header gets them.
     quotes_come_late: bool
 
 

@@ -85,7 +85,8 @@ class SourceReader(Reader):
         pairs, rows = iter(self.source.read(split)), 1
         while (batch := self._next_batch(pairs, rows)) is not None:
             yield batch
-            rows = min(2 * rows, _BATCH_ROWS)  # small at first, since a source may be slow and `take` want few
+            # Small at first, since a source may be slow and `take` may want few.
+            rows = min(2 * rows, _BATCH_ROWS)
 
     def _next_batch(self, pairs: Iterator[Any], rows: int) -> Batch | None:
         from aiomr.records.blocks import Block

@@ -23,6 +23,7 @@ from aiomr.records.columns import Column, Objects, concat
 
 # Each split of a compressed file decompresses all that comes before it, so more would gain little.
 _MAX_SPLITS_OF_A_STREAM = 8
+_SMALL_STREAM_BYTES = 16 << 20
 _SAMPLED_FILES = 8
 
 
@@ -69,9 +70,9 @@ class FileReader(Reader):
             return wanted
         # A stream is cut only as far as it takes to keep the slots busy.
         most = min(slots, _MAX_SPLITS_OF_A_STREAM)
-        if len(wanted) < most and size_bytes <= 16 * PIECE_BYTES:
+        if len(wanted) < most and size_bytes <= _SMALL_STREAM_BYTES:
             return wanted
-        count = min(most, size_bytes // wanted.step // 2)
+        count = min(most, (size_bytes // wanted.step + 1) // 2)
         return [size_bytes * index // count for index in range(1, count)]
 
     def _fingerprint(self, files: Sequence[File]) -> str:

@@ -50,8 +50,8 @@ class FileWriter(Writer):
         return pickle.dumps((output, path_keys))
 
     def set_up(self, setup: bytes) -> Output:
-        output: Output
-        output, path_keys = pickle.loads(setup)
+        prepared: tuple[Output, bool] = pickle.loads(setup)
+        output, path_keys = prepared
         self.layout = self.layout.for_keys(path_keys)
         return output
 

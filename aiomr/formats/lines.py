@@ -18,6 +18,7 @@ from aiomr.formats.cells import (
 from aiomr.formats.layout import DEFAULT_LAYOUT, Layout, Naming
 from aiomr.formats.rows import spread
 from aiomr.protocol.frames import Bytes
+from aiomr.records import arrow
 from aiomr.records.blocks import Block
 from aiomr.records.columns import Column, Repeated
 
@@ -42,13 +43,17 @@ def _text(block: Block, layout: Layout, delimiter: str | None, errors: str) -> B
     if any(side.null_count for side in sides):
         sides = [_without_gaps(sides)]
     parts = [part for side in sides for part in (b"\t", side)]
-    data = flat(joined([*parts[1:], ending]))
+    data = flat(lines := joined([*parts[1:], ending]))
     if delimiter is None:
         if count_of(data, b"\n") != len(block) or count_of(data, b"\r"):
             raise Unfit("it has a line break; use write_jsonl or write_csv, or end records with delimiter=")
-    elif bytes(data).count(ending) != len(block):
-        raise Unfit(f"it has the delimiter {delimiter!r} in it")
+    elif (_sizes(pc.find_substring(lines, ending)) != _sizes(pc.binary_length(lines)) - len(ending)).any():
+        raise Unfit(f"the delimiter {delimiter!r} would end it early")
     return data
+
+
+def _sizes(array: Any) -> Any:
+    return arrow.to_numpy(array, "i8")
 
 
 def _without_gaps(sides: list[Any]) -> Any:

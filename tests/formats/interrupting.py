@@ -1,7 +1,7 @@
 """A program that runs a staged job's commit or write in a child, which stops itself at its nth step.
 
 Each input line is JSON: the path of a pickled `Staged`, the action, n, and whether folders can be exchanged.
-The answer is "stopped PID" and then, once that process has been killed or continued, "ended"; or only "ended".
+The answer is "stopped PID", if it has that many steps, and then "ended STATUS".
 """
 
 import itertools

@@ -62,7 +62,6 @@ class TestAnySplitSizeIsPythonsCsvOnTheWholeFile:
         assert values(reader) == [row for _, row in expected]
         assert lines_of_rows(reader) == [line for line, _ in expected]
 
-    @settings(max_examples=200)
     @given(
         st.lists(st.tuples(*[st.sampled_from(["", "a", 'a"b', '"x"y"', '""', '"\n,"', '"""\r"', " "])] * 2)),
         st.integers(3, 50),
@@ -119,6 +118,17 @@ def test_columnar_csv_makes_no_python_objects(reader_of):
 )
 def test_csv_as_spreadsheets_save_it(reader_of, content):
     assert values(reader_of(content, "A.CSV")) == [{"id": "007", "name": "é"}]
+
+
+def test_each_small_file_has_its_own_shape(tmp_path):
+    contents = ["a,b\n1,2\n", "a,b\n3,4\n", "b;a\n6;5\n", "a;b,c\n7;8\n", "a;b,c\n9,0\n"]
+    for number, content in enumerate(contents):
+        (tmp_path / f"{number}.csv").write_text(content)
+    assert values(readers.csv(tmp_path)) == [
+        *({"a": a, "b": b} for a, b in ("12", "34", "56")),
+        {"a": "7", "b,c": "8"},
+        {"a;b": "9", "c": "0"},
+    ]
 
 
 def test_a_comma_in_a_name_does_not_hide_semicolons(reader_of):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sqlite3
 import sys
 from contextlib import closing
@@ -107,6 +108,13 @@ def test_a_split_goes_to_the_worker_that_its_source_names(two_workers, wait_unti
 
     for name in names:
         assert aiomr.read(Placed(name)).collect(backups=False) == [(name, name)]
+
+
+def test_the_examples_of_the_manual(cluster, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/formats.md").read_text(), re.S)
+    assert blocks
+    exec("\n".join(blocks), {"__name__": "__main__"})
 
 
 def test_the_example_source(tmp_path):

@@ -1,6 +1,9 @@
 import gzip
 import os
 import random
+import threading
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -81,6 +84,38 @@ def test_a_profile_gives_the_keys_and_the_endpoint(s3, bucket, put, tmp_path, mo
 
     assert locate(f"s3://{bucket}")[0].config["endpoint"] == s3.endpoint
     assert values(readers.text(f"s3://{bucket}/a")) == ["found"]
+
+
+def test_requests_that_succeed_but_are_answered_with_an_error_are_retried(s3, bucket, monkeypatch):
+    spoilt = set()
+
+    class SpoilsEachFirstAnswer(BaseHTTPRequestHandler):
+        def forward(self):
+            upstream = HTTPConnection(s3.endpoint.removeprefix("http://"))
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            upstream.request(self.command, self.path, body, dict(self.headers))
+            answer = upstream.getresponse()
+            data, request = answer.read(), (self.command, self.path)
+            upstream.close()
+            self.send_response_only(answer.status if request in spoilt else 503)
+            spoilt.add(request)
+            for name, value in answer.getheaders():
+                if name.lower() != "transfer-encoding":
+                    self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(data)
+
+        do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = forward
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), SpoilsEachFirstAnswer) as proxy:
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        try:
+            monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{proxy.server_port}")
+            write(writers.text(f"s3://{bucket}/out"), [(None, "a")], [(None, "b")])
+            assert values(readers.text(f"s3://{bucket}/out")) == ["a", "b"]
+        finally:
+            proxy.shutdown()
+    assert ("PUT", f"/{bucket}/out/_SUCCESS") in spoilt and len(s3.keys(bucket)) == 3
 
 
 def test_wrong_settings_are_named(s3, bucket, monkeypatch):

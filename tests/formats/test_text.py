@@ -99,6 +99,14 @@ def test_splits_are_a_multiple_of_the_slots_and_of_bounded_size(tmp_path, megaby
     assert max(portion.size_bytes for portion in listing.portions) <= 64 << 20
 
 
+@pytest.mark.parametrize(("files", "megabytes", "splits"), [(1, 5, 2), (1, 11, 2), (1, 40, 2), (4, 40, 4)])
+def test_compressed_files_are_cut_only_to_fill_the_slots(tmp_path, files, megabytes, splits):
+    member = gzip.compress(b"some words\n" * 100_001)
+    for number in range(files):
+        (tmp_path / f"{number}.gz").write_bytes(member * megabytes)
+    assert len(readers.text(tmp_path).list(2).portions) == splits
+
+
 def test_columnar_text_makes_no_python_strings(tmp_path):
     (path := tmp_path / "a").write_text("line\n" * 100_000)
     assert {type(batch.block.values) for batch in batches(readers.text(path).columnar())} == {Strings}
@@ -227,6 +235,8 @@ def test_text_names_the_record_that_it_cannot_hold(tmp_path, bad):
 def test_another_delimiter_holds_line_breaks(tmp_path):
     write(writers.text(tmp_path / "out", delimiter="\0"), [(None, "a\nb"), (None, "c")])
     assert values(readers.text(tmp_path / "out", delimiter="\0")) == ["a\nb", "c"]
+    with pytest.raises(UsageError, match="would end it early"):
+        write(writers.text(tmp_path / "bars", delimiter="||"), [(None, "a|"), (None, "b")])
 
 
 def test_building_readers_and_writers_imports_nothing_heavy():
