@@ -1,5 +1,6 @@
 """Refusing a wrong call at once, with what to write instead."""
 
+import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -31,6 +32,8 @@ def arguments(
 
 
 def is_async(function: Any) -> bool:
+    while isinstance(function, functools.partial):
+        function = function.func
     forms = (function, inspect.unwrap(function), getattr(type(function), "__call__", None))  # noqa: B004
     return any(inspect.iscoroutinefunction(form) or inspect.isasyncgenfunction(form) for form in forms)
 

@@ -10,7 +10,7 @@ from aiomr.api.submitting import FilePath, JobOptions, submit
 from aiomr.client.shipping import behaviour_of, pack
 from aiomr.formats.custom import Sink
 from aiomr.plan import flow
-from aiomr.plan.aggregates import BUILT_IN, Aggregate
+from aiomr.plan.aggregates import BUILT_IN, Aggregate, Top
 from aiomr.plan.flow import Flow, ReadKept
 from aiomr.plan.program import Discard, Keep, Write
 from aiomr.plan.steps import AsyncMap, Join, Map, MapBatches, Reduce, Sort
@@ -99,7 +99,7 @@ class Dataset:
             None if combine is None else pack(combine, "the combiner"),
             None if partition_by is None else pack(partition_by, "partition_by", behaviour_of(partition_by)),
             pack(sort_values, "sort_values") if callable(sort_values) else bool(sort_values),
-            type(fn).__qualname__ if isinstance(fn, Aggregate) else None,
+            _aggregate_name(fn),
             built_in=type(fn) in BUILT_IN and getattr(fn, "key", None) is None,
         )
         return Dataset(flow.shuffled(step, self.flow))
@@ -206,6 +206,12 @@ def _flow_of(step: str, other: Any) -> Flow:
             "make one with aiomr.from_pairs(...), or with job.dataset()"
         )
     return other.flow
+
+
+def _aggregate_name(fn: Any) -> str | None:
+    if type(fn) is Top:  # finished tasks have kept only n values, so `resume` must have the same n
+        return f"Top({fn.n})"
+    return type(fn).__qualname__ if isinstance(fn, Aggregate) else None
 
 
 def _check_reducers(fn: Any, combine: Any, sort_values: Any) -> None:

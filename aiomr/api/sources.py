@@ -9,7 +9,7 @@ from typing import Any, ParamSpec
 from aiomr.api import checks
 from aiomr.api.dataset import Dataset
 from aiomr.client.local_modules import with_imports
-from aiomr.client.shipping import Packer, pack, running_modules_as_scripts
+from aiomr.client.shipping import Packer, pack
 from aiomr.formats import readers
 from aiomr.formats.contracts import Reader
 from aiomr.formats.custom import Source
@@ -105,10 +105,8 @@ def _given(keys: list[Any] | range, values: list[Any], splits: int | None) -> Da
     packer = Packer()
     plain = IMMUTABLE.issuperset(map(type, values)) and IMMUTABLE.issuperset(map(type, keys))
     dumps = pickle.dumps if plain else functools.partial(packer.dumps, what="a record", records=True)
-    with running_modules_as_scripts():
-        spans = even_spans(len(values), splits or CHUNKS)
-        chunks = [dumps((list(keys[a:b]), values[a:b])) for a, b in spans]
-        needs = packer.packed(packer.dumps(list(packer.classes), "a record's class"))
+    chunks = [dumps((list(keys[a:b]), values[a:b])) for a, b in even_spans(len(values), splits or CHUNKS)]
+    needs = packer.packed(packer.dumps(list(packer.classes), "a record's class"))
     sample = [*keys[:: len(keys) // SAMPLE_ROWS + 1], *values[:: len(keys) // SAMPLE_ROWS + 1]]
     size_bytes = sum(map(held_bytes, sample)) * len(keys) // max(len(sample), 1)
     reader = GivenReader(chunks, splits is not None, size_bytes)

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
-from types import CodeType, FrameType, ModuleType
+from types import CodeType
 
 from aiomr.plan.packed import Module
 
@@ -28,17 +28,6 @@ def is_local(path: object) -> bool:
     if not isinstance(path, str) or path.startswith(_INSTALLED):
         return False
     return "/site-packages/" not in path and "/dist-packages/" not in path
-
-
-def being_imported() -> Iterator[ModuleType]:
-    """The local modules whose top level this call comes from."""
-    frame: FrameType | None = sys._getframe()
-    while frame:
-        if frame.f_code.co_name == "<module>" and is_local(frame.f_globals.get("__file__")):
-            module = sys.modules.get(frame.f_globals.get("__name__", ""))
-            if module and module.__name__ != "__main__":
-                yield module
-        frame = frame.f_back
 
 
 def with_imports(names: Iterable[str], search_path: Sequence[str] | None = None) -> dict[str, Module]:

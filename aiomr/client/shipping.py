@@ -1,6 +1,5 @@
 """Capturing the user's functions, with the variables and the modules that they use."""
 
-import contextlib
 import functools
 import io
 import linecache
@@ -14,7 +13,6 @@ from pathlib import Path, PurePath
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-import cloudpickle
 import xxhash
 
 from aiomr.client import local_modules
@@ -57,19 +55,7 @@ class Packer:
 
 def pack(thing: Any, what: str, behaviour: str = "") -> Packed:
     packer = Packer()
-    with running_modules_as_scripts():
-        return packer.packed(packer.dumps(thing, what), behaviour)
-
-
-@contextlib.contextmanager
-def running_modules_as_scripts() -> Iterator[None]:
-    """A module may run a job while it is imported. A worker that imported it would run that job again."""
-    with contextlib.ExitStack() as registered:
-        for module in local_modules.being_imported():
-            if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
-                cloudpickle.register_pickle_by_value(module)
-                registered.callback(cloudpickle.unregister_pickle_by_value, module)
-        yield
+    return packer.packed(packer.dumps(thing, what), behaviour)
 
 
 def job_file_code(path: str | os.PathLike[str]) -> dict[str, bytes]:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import msgspec
 
 from aiomr.formats.contracts import Listing, Writer
+from aiomr.formats.deferred import DeferredWriter
 from aiomr.plan.flow import Read, ReadKept, ReadShuffle, Segment
 from aiomr.plan.packed import Module
 from aiomr.plan.program import Keep, Program, Write
@@ -196,7 +197,11 @@ class Planner:
         shuffles = [head.step for head in heads if isinstance(head, ReadShuffle)]
         routes = [step.partition_by for step in shuffles if isinstance(step, Reduce | Arrange)]
         partitioning = [*self._partitions.values(), *(route and route.behaviour for route in routes)]
-        return {"inputs": repr(inputs), "steps": repr(steps), "partitioning": repr(partitioning)}
+        found = {"inputs": repr(inputs), "steps": repr(steps), "partitioning": repr(partitioning)}
+        if isinstance(self._writer, DeferredWriter) and self._writer.needs_survey:
+            # Finished tasks have reported their columns, in that format's terms.
+            found["output format, key= or value="] = repr((self._writer.kind, self._writer.options["layout"]))
+        return found
 
 
 def _runs_user_code(segment: Segment) -> bool:

@@ -28,6 +28,9 @@ MIN_TYPED_ROWS = 48
 MAX_FIELDS = 64
 MAX_DEPTH = 4
 
+# Steps of the golden ratio: an even stride could miss every large value where large and small ones alternate.
+_SAMPLED = sorted(step * 0.6180339887 % 1 for step in range(64))
+
 
 class Column(ABC):
     __slots__ = ()
@@ -84,8 +87,9 @@ class Objects(Column):
         return Objects(self.items[start:stop], self.kind)
 
     def size_bytes(self) -> int:
-        sample = self.items[:: len(self.items) // 64 + 1]
-        return sum(map(held_bytes, sample)) * len(self.items) // max(len(sample), 1)
+        items, rows = self.items, len(self.items)
+        sample = items if rows <= len(_SAMPLED) else [items[int(place * rows)] for place in _SAMPLED]
+        return sum(map(held_bytes, sample)) * rows // max(len(sample), 1)
 
     def layout(self) -> object:
         return Objects

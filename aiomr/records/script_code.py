@@ -11,17 +11,23 @@ import os
 import pickle
 import sys
 from collections.abc import Callable, Iterator
-from types import CodeType
+from enum import EnumType
+from types import CodeType, FunctionType
 from typing import Any
 from weakref import WeakSet
 
 import cloudpickle
-from cloudpickle.cloudpickle import _DYNAMIC_CLASS_TRACKER_BY_CLASS as ID_OF
-from cloudpickle.cloudpickle import _DYNAMIC_CLASS_TRACKER_BY_ID as CLASS_OF
-from cloudpickle.cloudpickle import _class_setstate, _make_skeleton_class
+from cloudpickle.cloudpickle import (
+    _DYNAMIC_CLASS_TRACKER_BY_CLASS,
+    _DYNAMIC_CLASS_TRACKER_BY_ID,
+    _class_setstate,
+    _make_skeleton_class,
+)
 
+ID_OF, CLASS_OF = _DYNAMIC_CLASS_TRACKER_BY_CLASS, _DYNAMIC_CLASS_TRACKER_BY_ID
 CACHED_FUNCTION = type(functools.cache(len))
 
+_DISPATCHING = functools.singledispatch(len).__code__  # type: ignore[attr-defined]
 _RANDOM_STATES = (("random", "_inst"), ("numpy.random.mtrand", "_rand"))
 _own_classes: WeakSet[type] = WeakSet()
 
@@ -34,6 +40,8 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
             return marshal.loads, (marshal.dumps(obj),)
         if isinstance(obj, CACHED_FUNCTION) and not _importable(obj):
             return _cached, (obj.__wrapped__, obj.cache_parameters())
+        if type(obj) is FunctionType and obj.__code__ is _DISPATCHING and not _importable(obj):
+            return _dispatching, (dict(vars(obj)["registry"]),)
         if type(obj) is functools.cached_property:  # it holds a lock in Python 3.11
             return functools.cached_property, (obj.func,), {"attrname": obj.attrname}
         if type(obj).__name__ in ("Random", "RandomState"):
@@ -49,9 +57,9 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         if reduced[0] is _make_skeleton_class:
             namespace = reduced[1][3]
             namespace["__qualname__"] = obj.__qualname__  # which tells the keys of two classes apart
-            if "__slots__" in vars(obj):  # or its instances there would not fit the class here
+            if vars(obj).get("__slots__"):  # or its instances there would not fit the class here
                 namespace["__slots__"] = vars(obj)["__slots__"]
-        return *reduced[:-1], _fill_class
+        return *reduced[:2], (reduced[2], _member_attributes(obj)), None, None, _fill_class
 
 
 def defines_class(reduced: Any) -> bool:
@@ -71,9 +79,20 @@ def own(kind: type) -> None:
     _own_classes.add(kind)
 
 
-def _fill_class(kind: type, state: Any) -> None:
+def _member_attributes(kind: type) -> dict[str, dict[str, Any]]:
+    """What an enum's own `__init__` has given each member."""
+    members: Any = kind.__members__ if isinstance(kind, EnumType) else {}
+    return {
+        name: {key: value for key, value in vars(member).items() if not key[0] == key[-1] == "_"}
+        for name, member in members.items()
+    }
+
+
+def _fill_class(kind: type, state: tuple[Any, dict[str, dict[str, Any]]]) -> None:
     if kind not in _own_classes:
-        _class_setstate(kind, state)
+        _class_setstate(kind, state[0])
+        for name, attributes in state[1].items():
+            vars(getattr(kind, name)).update(attributes)
 
 
 def class_of(class_id: str, pickled: bytes) -> Any:
@@ -119,7 +138,13 @@ def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
     return functools.lru_cache(**parameters)(function)
 
 
+def _dispatching(registry: dict[type, Callable[..., Any]]) -> Any:
+    function = functools.singledispatch(registry[object])
+    for kind, implementation in registry.items():
+        function.register(kind, implementation)
+    return function
+
+
 def _importable(function: Any) -> bool:
-    by_value = {"__main__", *cloudpickle.list_registry_pickle_by_value()}
-    module = sys.modules.get(function.__module__) if function.__module__ not in by_value else None
+    module = sys.modules.get(function.__module__) if function.__module__ != "__main__" else None
     return getattr(module, getattr(function, "__qualname__", ""), None) is function

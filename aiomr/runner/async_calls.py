@@ -1,13 +1,10 @@
 """Running fused steps of which some are async: many records at once, with the output in input order."""
 
 import asyncio
-import contextlib
 import inspect
 import random
-import threading
-import types
 from collections import deque
-from collections.abc import Callable, Coroutine, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from functools import partial
 from typing import Any
@@ -15,10 +12,10 @@ from typing import Any
 from aiomr.plan.context import pending_counts
 from aiomr.plan.steps import AsyncMap
 from aiomr.protocol.sync import WantPermits
-from aiomr.protocol.work import NO_POSITION
 from aiomr.records.blocks import Block
 from aiomr.runner.calls import NOT_THE_RECORD, culprit
 from aiomr.runner.collector import Collector
+from aiomr.runner.event_loop import Announcer, LoopThread
 from aiomr.runner.state import Attempt
 from aiomr.runner.streams import Stream, captured, returned_pairs
 from aiomr.runner.units import Units, crash, spare
@@ -29,24 +26,6 @@ LATE_S = 0.02  # a permit that could not be used within this time has lapsed
 RECORDS_PER_CALL = 8  # how far input runs ahead of a slow call, for each call in flight
 
 Counts = list[tuple[str, int | float]]
-
-
-class LoopThread:
-    """A loop of its own thread works when the caller's thread runs one, and while the caller is busy."""
-
-    def __init__(self) -> None:
-        self.loop = asyncio.new_event_loop()
-        threading.Thread(target=self._run, daemon=True).start()
-
-    def _run(self) -> None:
-        while not self.loop.is_closed():
-            # These two leave the loop as well as their task. Whoever awaits that task still gets them.
-            with contextlib.suppress(SystemExit, KeyboardInterrupt):
-                self.loop.run_forever()
-                self.loop.close()
-
-    def close(self) -> None:
-        self.loop.call_soon_threadsafe(self.loop.stop)
 
 
 class _Failure(Exception):
@@ -136,6 +115,7 @@ class AsyncCalls:
             step.concurrency for step in steps if isinstance(step, AsyncStep)
         )
         self._emitted = 0
+        self._announcer = Announcer(attempt.link.position, self._first_position)
         attempt.job.loop_thread = attempt.job.loop_thread or LoopThread()
         self._loop = attempt.job.loop_thread.loop
 
@@ -143,8 +123,10 @@ class AsyncCalls:
         started: deque[tuple[Units, int, Future[Any]]] = deque()
         try:
             for ordinal, (units, row, position) in enumerate(self._records(inputs)):
-                through = self._announced(self._record(units.keys[row], units.values[row]), position)
-                started.append((units, row, asyncio.run_coroutine_threadsafe(_awaited(through), self._loop)))
+                through = self._announcer.following(
+                    self._record(units.keys[row], units.values[row]), position
+                )
+                started.append((units, row, asyncio.run_coroutine_threadsafe(through, self._loop)))
                 while started and (len(started) >= self._ahead(ordinal) or started[0][2].done()):
                     yield from self._finish(*started.popleft())
             while started:
@@ -177,6 +159,7 @@ class AsyncCalls:
     def _finish(self, units: Units, row: int, future: Future[Any]) -> Iterator[Block]:
         attempt, collector = self._attempt, self._collector
         held = len(collector.keys)
+        self._announcer.repeat()
         try:
             pairs, counts = future.result()
             collector.fill(iter(pairs), len(pairs))
@@ -217,28 +200,6 @@ class AsyncCalls:
                 counts += own
                 return pairs
         raise failure
-
-    @types.coroutine
-    def _announced(self, coroutine: Coroutine[Any, Any, Any], position: int) -> Generator[Any, Any, Any]:
-        """Keep a record's position up whenever its code has the loop, in case it crashes or blocks."""
-        marker = self._attempt.link.position
-        resume: Callable[[], Any] = partial(coroutine.send, None)
-        while True:
-            marker[0], marker[1] = position, marker[1] + 1
-            try:
-                awaited = resume()
-            except StopIteration as stop:
-                return stop.value
-            finally:
-                marker[0] = NO_POSITION
-            try:
-                resume = partial(coroutine.send, (yield awaited))
-            except BaseException as thrown:
-                resume = partial(coroutine.throw, thrown)
-
-
-async def _awaited(awaitable: Any) -> Any:
-    return await awaitable
 
 
 async def _spread(step: AsyncStep, pairs: list[Any], counts: Counts) -> list[Any]:

@@ -17,7 +17,7 @@ BLOCK_BYTES = 1 << 20
 _VARYING = object()
 
 
-def _checked_key(key: Any) -> Any:
+def checked_key(key: Any) -> Any:
     if type(key) not in IMMUTABLE and not (type(key) is tuple and IMMUTABLE.issuperset(map(type, key))):
         keys.encode(key)
     return key
@@ -30,7 +30,7 @@ class Collector:
         self.keys: list[Any] = []
         self.values: list[Any] = []
         self.room = FIRST_ROWS
-        self._take_key = _checked_key if for_shuffle else capture
+        self._take_key = checked_key if for_shuffle else capture
         # A key that is valid cannot change, and the shuffle finds invalid ones, though not their record.
         self._trusts_keys = for_shuffle and not careful
         self._key_kind: type | None = None

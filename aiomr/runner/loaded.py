@@ -16,7 +16,7 @@ from aiomr.records.script_code import classes_apart
 from aiomr.runner.workspace import Workspace, unpacked
 
 if TYPE_CHECKING:
-    from aiomr.runner.async_calls import LoopThread
+    from aiomr.runner.event_loop import LoopThread
 
 
 class Code(msgspec.Struct, frozen=True):
@@ -44,7 +44,7 @@ class LoadedJob:
         folder = program.client_dir
         if program.files or not folder or not os.path.isdir(folder):
             folder = unpacked(job_dir, program.files)
-        self._classes: dict[str, type] | None = None if in_place else {}
+        self._classes: dict[str, type] | None = None if self._in_place else {}
         self._workspace = Workspace({} if self._in_place else code.modules | program.all_modules(), folder)
 
     @staticmethod

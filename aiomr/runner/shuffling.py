@@ -17,6 +17,7 @@ from aiomr.records.columns import Column, Indices, Objects
 from aiomr.records.groups import distinct
 from aiomr.records.order import key_order
 from aiomr.runner.calls import NOT_THE_RECORD
+from aiomr.runner.collector import checked_key
 from aiomr.runner.combining import Combiner
 from aiomr.runner.faults import TaskFailure, fault_of, shown
 from aiomr.runner.scratch import cost_bytes, slices
@@ -94,7 +95,7 @@ def _routed(attempt: Attempt, step: Shuffle, column: Column) -> Column:
     routes = []
     for key in unique.to_list():
         try:
-            routes.append(function(key))
+            routes.append(checked_key(function(key)))
         except NOT_THE_RECORD:
             raise
         except BaseException as error:

@@ -1,5 +1,7 @@
 import asyncio
 import bisect
+import functools
+import os
 import time
 
 import pytest
@@ -86,3 +88,38 @@ async def test_once_keeps_a_connection_and_its_loop_between_tasks_even_inline():
     with aiomr.inline():
         job = aiomr.from_items(range(6), splits=3).map(call).run()
         assert (list(job.records()), job.counters["opened"]) == ([(n, True) for n in range(6)], 1)
+
+
+@pytest.mark.timeout(120)
+@pytest.mark.parametrize("fault", [os.abort, lambda: time.sleep(600)], ids=["crash", "block"])
+def test_a_call_is_followed_into_the_tasks_that_it_starts(fault):
+    async def inner(n):
+        return fault() if n == 1 else n
+
+    async def call(key, n):
+        return [(key, *await asyncio.gather(inner(n)))]
+
+    doubled = aiomr.from_items(range(3), splits=1).map(lambda *pair: [pair, pair])
+    job = doubled.map(call).run(skip_bad_records=1, record_timeout_s=1)
+    assert (list(job.records()), job.skipped[0].record) == ([(0, 0), (0, 0), (2, 2), (2, 2)], "(1, 1)")
+
+
+@pytest.mark.timeout(120)
+def test_a_later_step_that_hangs_is_noticed_while_calls_go_on():
+    async def call(key, n):
+        await asyncio.sleep(0.01 * n)
+        return [(key, n)]
+
+    def batch(pairs):
+        return time.sleep(600) if pairs == [(0, 0)] else pairs
+
+    records = aiomr.from_items(range(20), splits=1).map(call).map_batches(batch, 1, "pairs")
+    assert records.count(skip_bad_records=1, record_timeout_s=1) == 19
+
+
+def test_a_partial_of_an_async_callable_object_is_async():
+    class Adder:
+        async def __call__(self, key, value, more):
+            yield key, value + more
+
+    assert aiomr.from_items([1]).map(functools.partial(Adder(), more=2)).collect() == [(0, 3)]

@@ -110,3 +110,25 @@ def test_a_second_try_gets_the_record_as_it_was():
         .run(skip_bad_records=1)
     )
     assert (list(job.records()), job.skipped[0].record) == ([(1, 0.5)], "(0, [1, 0])")
+
+
+def test_resume_is_refused_where_finished_tasks_would_not_fit(tmp_path):
+    def inverses(bad):
+        return aiomr.from_items(range(4), splits=4).map(lambda _, n: [("all", 1 / (n - bad))])
+
+    with pytest.raises(aiomr.JobFailed) as caught:
+        inverses(3).reduce(aiomr.Top(1)).collect(retries=0)
+    with pytest.raises(aiomr.Error, match="differs from it in its steps"):
+        inverses(9).reduce(aiomr.Top(2)).collect(resume=caught.value.job)
+    with pytest.raises(aiomr.JobFailed) as caught:
+        inverses(3).write_csv(tmp_path / "out", retries=0)
+    with pytest.raises(aiomr.Error, match="differs from it in its output format"):
+        inverses(9).write_parquet(tmp_path / "out", resume=caught.value.job)
+    with pytest.raises(aiomr.Error, match="differs from it in its output format, key="):
+        inverses(9).write_csv(tmp_path / "out", key="id", resume=caught.value.job)
+
+
+def test_partition_by_is_named_when_it_gives_what_cannot_be_hashed():
+    records = aiomr.from_pairs([("a b", 1)]).reduce(aiomr.Sum(), partition_by=str.split)
+    with pytest.raises(aiomr.JobFailed, match=r"(?s)partition_by failed on key 'a b'.*type list"):
+        records.collect(retries=0)

@@ -2,9 +2,11 @@
 
 import asyncio
 import dataclasses
+import enum
 import functools
 import operator
 import sys
+import typing
 from random import random
 
 import pytest
@@ -87,18 +89,6 @@ def test_a_modules_settings_reach_every_task_that_gets_its_objects(run, tmp_path
         print(aiomr.from_items([helper.Box()]).reduce(lambda _, boxes: boxes[0].get()).collect())
     """
     assert run(script) == "[(0, '2020-01-02 out')]"
-
-
-def test_a_module_that_runs_a_job_as_it_is_imported_is_not_imported_by_workers(run, tmp_path):
-    (tmp_path / "report.py").write_text(
-        "import aiomr, sys\n"
-        "assert sys.argv[1:] == ['client']\n"
-        "class Box: pass\n"
-        "def mapper(key, box): yield type(box) is Box, box\n"
-        "[(there, box)] = aiomr.from_items([Box()]).map(mapper).collect()\n"
-        "print(there, type(box) is Box)"
-    )
-    assert run("import report", "client") == "True True"
 
 
 def test_running_inline_leaves_the_users_class_as_it_is(inline):
@@ -202,3 +192,27 @@ def test_an_async_call_may_exit_in_a_task_of_its_own_or_raise_anything(cluster):
     assert list(job.records()) == [(0, 0), (3, 3)]
     with pytest.raises(aiomr.JobFailed, match="returned a call of the async function call"):
         aiomr.from_items([0]).map(lambda key, n: call(key, n)).collect(retries=0)
+
+
+def test_enum_members_keep_their_attributes_and_named_tuples_their_type(cluster):
+    class Coin(enum.Enum):
+        PENNY = (1, "copper")
+
+        def __init__(self, cents, metal):
+            self.metal = metal
+
+    class Pair(typing.NamedTuple):
+        coin: Coin
+        metal: str
+
+    [(_, pair)] = aiomr.from_items([Coin.PENNY]).map(lambda _, coin: [(0, Pair(coin, coin.metal))]).collect()
+    assert (type(pair), pair) == (Pair, (Coin.PENNY, "copper"))
+
+
+def test_a_function_that_dispatches_on_type_travels(cluster):
+    @functools.singledispatch
+    def leaves(tree):
+        return 1
+
+    leaves.register(list, lambda tree: sum(map(leaves, tree)))
+    assert aiomr.from_items([[1, [2, 3]]]).map(lambda _, tree: [(0, leaves(tree))]).collect() == [(0, 3)]

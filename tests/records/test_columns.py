@@ -65,3 +65,11 @@ import pyarrow
 print(pyarrow.table({"a": [1]}).to_pandas().a.sum())
 """
     assert run([sys.executable, "-c", script], cwd=tmp_path).stdout == "1\n"
+
+
+@pytest.mark.parametrize("rows", [64, 512, 4096, 8192])
+@pytest.mark.parametrize("period", [2, 3, 5])
+def test_the_size_of_objects_counts_large_ones_that_come_in_a_pattern(rows, period):
+    large = bytes(100_000)
+    items = [large if row % period == 1 else None for row in range(rows)]
+    assert Objects(items).size_bytes() > items.count(large) * len(large) / 2
