@@ -114,7 +114,6 @@ class Cluster:
 _open: dict[Cluster, int] = {}  # the thread that opened each, latest last
 _unclosed: set[Cluster] = set()
 _defaults: dict[tuple[str, str], Cluster] = {}  # by AIOMR_URL and AIOMR_TOKEN
-_spare: list[Cluster] = []  # started by `warm_up`, and not yet asked for
 _lock = threading.Lock()
 
 
@@ -129,19 +128,8 @@ def current() -> Cluster:
     with _lock:
         cluster = _defaults.get(key)
         if cluster not in _unclosed or cluster is None or not cluster.deployment.alive():
-            cluster = _defaults[key] = (
-                _spare.pop() if _spare and not url else Cluster(_default_deployment(url))
-            )
+            cluster = _defaults[key] = Cluster(_default_deployment(url))
         return cluster
-
-
-def warm_up() -> None:
-    """Start the embedded cluster, if the next job would, while the script goes on. Never fails or waits."""
-    if _open or os.environ.get("AIOMR_URL") or os.environ.get("AIOMR_RUNNER"):
-        return
-    with _lock, suppress(Error):
-        if not (_defaults or _spare):
-            _spare.append(Cluster(_default_deployment("")))
 
 
 def local(
@@ -215,9 +203,6 @@ def on_slurm(
 def opened(deployment: Deployment) -> Cluster:
     """Make a deployment the current cluster, once its workers have joined."""
     cluster = Cluster(deployment)
-    with _lock:
-        if _spare:
-            _spare.pop().close()
     try:
         deployment.wait_for_workers()
     except BaseException:

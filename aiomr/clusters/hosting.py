@@ -25,7 +25,10 @@ CANCEL_S = 5.0  # for cancelled jobs to remove what they had staged
 async def host(line: dict[str, Any], workers: ForkServer | list[WorkerProcess]) -> None:
     state_dir = line["state_dir"]
     sock = socket.socket(fileno=line["listen_fd"])
-    coordinator = await start(CoordinatorSettings(state_dir, line["token"], sock=sock, embedded=True))
+    address = sock.getsockname()[0]
+    coordinator = await start(
+        CoordinatorSettings(state_dir, line["token"], address, sock=sock, embedded=True)
+    )
     core = coordinator.core
     _cancel_jobs(core)  # the program that wanted them is gone
     settings = _worker_settings(line, coordinator.url)
@@ -38,8 +41,11 @@ async def host(line: dict[str, Any], workers: ForkServer | list[WorkerProcess]) 
         working = [asyncio.create_task(keep_alive(*pair)) for pair in zip(settings, workers, strict=True)]
     try:
         await _until_told_to_end(working)
-        _cancel_jobs(core)
-        if not any(task.done() for task in working):
+        ended = [task for task in working if task.done()]
+        # After a crash, a job that was cancelled would hide the cause from the program that waits for it.
+        if not any(task.cancelled() or task.exception() for task in ended):
+            _cancel_jobs(core)
+        if not ended:
             await _settled(core)
     finally:
         core.closing = True  # our workers' leaving is no reason to give up their outputs

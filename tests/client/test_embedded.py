@@ -24,6 +24,19 @@ FAILS_AT_THREE = """
     numbers = aiomr.from_items(range(4), splits=4).map(lambda _, n: [(n, "new" if mended else "old"[n])])
     print(numbers.collect(retries=0, max_slots=1, resume=sys.argv[1] if mended else None))
 """
+BREAKS_THE_WORKER = """
+import sys
+if "aiomr.clusters.host" in sys.orig_argv:
+    from aiomr.clusters.direct import DirectLine
+
+    async def sync(self, message, sync=DirectLine.sync):
+        orders = await sync(self, message)
+        if orders.assignments:
+            raise RuntimeError("the worker broke")
+        return orders
+
+    DirectLine.sync = sync
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -121,19 +134,13 @@ def test_a_good_run_leaves_no_state(run_script, home):
     assert list((home / "clusters").iterdir()) == []
 
 
-@pytest.mark.parametrize(
-    ("then", "hosts"), [("aiomr.from_items([1]).run()", "1"), ("aiomr.inline()", "0"), ("", "1")]
-)
-def test_a_host_that_was_started_early_is_used_or_dropped(run_script, home, then, hosts):
-    source = f"""
+def test_building_a_dataset_starts_nothing(run_script):
+    source = """
         import aiomr, psutil
-        from aiomr.api.cluster import warm_up
-        warm_up()
-        {then}
-        print(len(psutil.Process().children()))
+        aiomr.from_items([1]).map(lambda k, v: [(k, v)]).reduce(aiomr.Sum())
+        print(psutil.Process().children())
     """
-    assert run_script(source).stdout.strip() == hosts
-    assert list((home / "clusters").iterdir()) == []
+    assert run_script(source).stdout == "[]\n"
 
 
 def test_resume_from_another_process(run_script, home):
@@ -198,6 +205,14 @@ def test_a_host_that_cannot_start_says_why(run_script, tmp_path):
     (tmp_path / "broken" / "uvloop.py").write_text("raise ImportError('this uvloop is broken')")
     done = run_script("import aiomr\naiomr.from_items([1]).run()", env={"PYTHONPATH": "broken"}, status=1)
     assert "aiomr.ClusterError" in done.stderr and "this uvloop is broken" in done.stderr
+
+
+def test_a_host_that_crashes_in_mid_job_says_why(run_script, tmp_path):
+    (tmp_path / "broken").mkdir()
+    (tmp_path / "broken" / "sitecustomize.py").write_text(BREAKS_THE_WORKER)
+    done = run_script("import aiomr\naiomr.from_items([1]).run()", env={"PYTHONPATH": "broken"}, status=1)
+    assert "aiomr.ClusterError" in done.stderr and "RuntimeError: the worker broke" in done.stderr
+    assert "cancelled" not in done.stderr
 
 
 def test_a_killed_host_is_an_error(gate):
