@@ -1,7 +1,6 @@
 """`aiomr coordinator`."""
 
 import os
-import socket
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -87,19 +86,15 @@ def coordinator(
     import uvloop
 
     from aiomr.cli.server_log import start_log
-    from aiomr.coordinator.settings import CoordinatorSettings
+    from aiomr.coordinator.server import CoordinatorSettings, listen, urls_of
     from aiomr.scheduler.settings import Settings
 
     start_log(log_level, log_json)
-    sock = _listening(host, port)  # first, as the port names the token and the state folder
-    address, port = sock.getsockname()[:2]
-    hosts = [socket.gethostname(), address] if address in ("0.0.0.0", "::") else [host, address]
-    urls = [
-        f"{'https' if tls_cert else 'http'}://{f'[{name}]' if ':' in name else name}:{port}" for name in hosts
-    ]
+    sock = listen(host, port)  # first, as the port names the token and the state folder
+    port = sock.getsockname()[1]
     settings = CoordinatorSettings(
         state_dir=state_dir or os.path.join(home(), f"coordinator-{port}"),
-        token=_token(urls),
+        token=_token(urls_of(sock, host, tls=bool(tls_cert))),
         host=host,
         port=port,
         sock=sock,
@@ -109,14 +104,7 @@ def coordinator(
         limits=Limits(**given({**limits, "keep_s": keep_days and keep_days * DAY_S})),
         scheduler=Settings(**given({"worker_timeout_s": worker_timeout_s})),
     )
-    uvloop.run(_serve(settings, urls[0]))
-
-
-def _listening(host: str, port: int) -> socket.socket:
-    try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        raise UsageError(f"cannot listen on {host}, port {port}: {error.strerror}") from None
+    uvloop.run(_serve(settings))
 
 
 def _token(urls: list[str]) -> str:
@@ -132,7 +120,7 @@ def _token(urls: list[str]) -> str:
     return token
 
 
-async def _serve(settings: "CoordinatorSettings", url: str) -> None:
+async def _serve(settings: "CoordinatorSettings") -> None:
     import asyncio
     import logging
     import signal
@@ -144,7 +132,7 @@ async def _serve(settings: "CoordinatorSettings", url: str) -> None:
         asyncio.get_running_loop().add_signal_handler(number, received.put_nowait, number)
     server = await start(settings)
     try:
-        logging.getLogger("aiomr.coordinator").info("listening on %s", url)
+        logging.getLogger("aiomr.coordinator").info("listening on %s", server.url)
         number = await received.get()
     finally:
         await server.close()

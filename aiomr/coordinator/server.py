@@ -22,11 +22,11 @@ from aiomr.coordinator.rpc import Rpc
 from aiomr.coordinator.sessions import SignIn
 from aiomr.coordinator.settings import CoordinatorSettings
 from aiomr.protocol.auth import guard
-from aiomr.protocol.errors import ClusterError
+from aiomr.protocol.errors import UsageError
 from aiomr.protocol.open_files import allow_open_files
 from aiomr.protocol.tls import server_context
 
-__all__ = ["Coordinator", "CoordinatorSettings", "start"]
+__all__ = ["Coordinator", "CoordinatorSettings", "listen", "start", "urls_of"]
 
 BACKLOG = 4096  # after a restart, every worker connects at once
 # Open requests are then cut: all that was acknowledged is on disk, and the rest is safe to repeat.
@@ -71,8 +71,8 @@ async def start(settings: CoordinatorSettings) -> Coordinator:
         )
         await runner.setup()
         resources.push_async_callback(runner.cleanup)
-        sock = settings.sock or _listen(settings.host, settings.port)
-        url = _url(sock, settings, "https" if tls else "http")
+        sock = settings.sock or listen(settings.host, settings.port)
+        url = urls_of(sock, settings.host, tls=bool(tls))[0]
         await web.SockSite(runner, sock, ssl_context=tls, backlog=BACKLOG).start()
         sweep_s = min(SWEEP_S, settings.limits.keep_s)
         for interval_s, chore in (settings.scheduler.tick_s, core.tick), (sweep_s, core.sweep):
@@ -110,22 +110,22 @@ def _handler(operation: Operation, method: Callable[..., Any]) -> Handler:
     return handle
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int) -> socket.socket:
     """One socket, so that port 0 on a name with several addresses is still one port."""
     try:
         found = socket.getaddrinfo(host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
         family, *_, address = min(found, key=lambda info: info[0] != socket.AF_INET)
         return socket.create_server(address, family=family, backlog=BACKLOG)
     except (OSError, OverflowError) as error:
-        raise ClusterError(f"cannot listen on {host} port {port}: {error}") from None
+        raise UsageError(f"cannot listen on {host} port {port}: {error}") from None
 
 
-def _url(sock: socket.socket, settings: CoordinatorSettings, scheme: str) -> str:
+def urls_of(sock: socket.socket, host: str, *, tls: bool) -> list[str]:
+    """Where a coordinator that listens on `sock` is reached: by name, then by address."""
     address, port = sock.getsockname()[:2]
-    host = address if settings.sock else settings.host
-    if address in ("0.0.0.0", "::"):
-        host = socket.gethostname()
-    return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
+    names = [socket.gethostname() if address in ("0.0.0.0", "::") else host, address]
+    scheme = "https" if tls else "http"
+    return [f"{scheme}://[{name}]:{port}" if ":" in name else f"{scheme}://{name}:{port}" for name in names]
 
 
 async def _repeat(interval_s: float, chore: Callable[[], None]) -> None:

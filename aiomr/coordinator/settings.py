@@ -14,7 +14,7 @@ class CoordinatorSettings:
     token: str = field(repr=False)
     host: str = "127.0.0.1"
     port: int = 7070
-    sock: socket.socket | None = None  # already bound: stands in for `host` and `port`
+    sock: socket.socket | None = None  # already bound to `host`, and stands in for `port`
     tls_cert: str | None = None
     tls_key: str | None = None
     tls_ca: str | None = None  # vouches for the workers' certificates

@@ -12,7 +12,7 @@ import pytest
 
 import aiomr
 from aiomr.coordinator.server import CoordinatorSettings, start
-from aiomr.protocol.errors import ClusterError, UsageError
+from aiomr.protocol.errors import UsageError
 from aiomr.protocol.tls import client_context, server_context
 from aiomr.worker.holder import OutputHolder
 from tests.coordinator.rig import TOKEN
@@ -85,7 +85,7 @@ async def test_a_token_that_could_not_guard_is_refused(tmp_path, token):
 
 async def test_a_port_in_use_is_a_clear_error(rig, tmp_path):
     port = int(rig.server.url.rpartition(":")[2])
-    with pytest.raises(ClusterError, match=f"cannot listen on 127.0.0.1 port {port}"):
+    with pytest.raises(UsageError, match=f"cannot listen on 127.0.0.1 port {port}"):
         await start(CoordinatorSettings(tmp_path / "other", TOKEN, port=port))
 
 
