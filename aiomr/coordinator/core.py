@@ -138,6 +138,9 @@ class Core:
     async def sync(self, sync: Sync, connected: Callable[[], bool]) -> Orders:
         for piece in sync.logs:
             self._store_log(piece, sync.worker)
+        # A worker that is known says hello too, whenever the scheduler asks what it holds.
+        if (hello := sync.hello) and sync.worker not in self.scheduler.workers:
+            log.info("worker joined", extra={"worker": hello.name, "url": hello.url, "slots": hello.slots})
         self.step(sync)
         self._count(sync)
         if sync.wait_s > 0 or sync.hello:
@@ -217,8 +220,6 @@ class Core:
         self.totals["syncs", ""] += 1
         for report in sync.reports:
             self.totals["reports", type(report.outcome).__name__] += 1
-        if hello := sync.hello:
-            log.info("worker joined", extra={"worker": hello.name, "url": hello.url, "slots": hello.slots})
 
     def _hung_up(self, worker: str) -> None:
         self._last_poll.pop(worker, None)

@@ -15,7 +15,7 @@ MAX_NAME_BYTES = 255  # of one folder or file in a path
 Path = Annotated[
     str,
     Meta(
-        pattern="^(/|s3://)",
+        extra_json_schema={"pattern": "^(/|s3://)"},  # checked below, where the refusal can be in words
         max_length=4096,
         description="An absolute path on the workers, or an s3:// URL.",
         examples=["/data/books"],
@@ -128,6 +128,10 @@ def _check_records(request: JobRequest) -> None:
         raise Refusal(422, "`input_format` and `input_options` go with `inputs`, not with `pairs`")
     if any("\0" in path for path in [*request.inputs, request.output or ""]):
         raise Refusal(422, "a path cannot hold a NUL character")
+    for field, paths in ("inputs", request.inputs), ("output", [request.output]):
+        for path in paths:
+            if path is not None and not path.startswith(("/", "s3://")):
+                raise Refusal(422, f"{path[:200]!r} in `{field}` must be an absolute path, or an s3:// URL")
 
 
 def _check_names(code: dict[str, str]) -> None:

@@ -39,6 +39,13 @@ async def test_a_poll_whose_worker_has_gone_claims_nothing_and_the_worker_is_los
     assert (await gone.sync()).unknown
 
 
+async def test_only_a_workers_first_hello_is_logged_as_a_join(rig, caplog):
+    caplog.set_level("INFO", "aiomr")
+    worker = await rig.worker()
+    await worker.join()
+    assert caplog.messages.count("worker joined") == 1
+
+
 async def test_a_worker_that_dies_between_two_polls_is_lost(rig):
     worker = await rig.worker()
     await worker.sync(wait_s=0.01)
