@@ -7,6 +7,9 @@ from collections.abc import Iterable, Sequence
 import msgspec
 
 from aiomr.client.terminal import one_line, printable
+from aiomr.protocol.attempts import Fault
+
+_SHOWN = 10
 
 
 def print_data(data: bytes | memoryview) -> None:
@@ -31,3 +34,13 @@ def print_table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     cells = [heading, *([one_line(str(cell)) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     print_text("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
+
+
+def first_few(lines: list[str], count: int) -> list[str]:
+    """The start of a list of `count` things."""
+    more = [f"and {count - _SHOWN:,} more"] if count > _SHOWN else []
+    return [*map(one_line, lines[:_SHOWN]), *more]
+
+
+def skipped_line(fault: Fault) -> str:
+    return f"{fault.summary}: {fault.error}"

@@ -4,13 +4,10 @@ import click
 
 from aiomr.cli.finding import holder_of
 from aiomr.cli.flags import json_flag, url_flag
-from aiomr.cli.printing import print_json, print_table, print_text
+from aiomr.cli.printing import first_few, print_json, print_table, print_text, skipped_line
 from aiomr.client.progress import duration, title
-from aiomr.client.terminal import one_line
 from aiomr.protocol.attempts import Fault
 from aiomr.protocol.views import JobView
-
-_SHOWN = 10  # files, and skipped records
 
 
 @click.command()
@@ -48,7 +45,7 @@ def _describe(view: JobView, skipped: list[Fault]) -> None:
         print_text("")
         print_table(["COUNTER", "VALUE"], [(name, f"{n:,}") for name, n in sorted(view.counters.items())])
     _list("files", view.files, len(view.files))
-    _list("skipped", [f"{fault.summary}: {fault.error}" for fault in skipped], view.skipped)
+    _list("skipped", [skipped_line(fault) for fault in skipped], view.skipped)
     _list("notes", view.notes, len(view.notes))
     if view.error:
         print_text("\n" + view.error.message)
@@ -56,5 +53,4 @@ def _describe(view: JobView, skipped: list[Fault]) -> None:
 
 def _list(heading: str, lines: list[str], count: int) -> None:
     if count:
-        more = [f"and {count - _SHOWN:,} more"] if count > _SHOWN else []
-        print_text("\n  ".join([f"\n{heading}:", *map(one_line, lines[:_SHOWN]), *more]))
+        print_text("\n  ".join([f"\n{heading}:", *first_few(lines, count)]))

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from aiomr.protocol.streaming import StreamingJob
 
 detach_flag = click.option(
-    "--detach", is_flag=True, help="Print the job's id and return at once. Needs a URL."
+    "--detach/--wait", "--no-wait", "detach", help="Print the job's id and return at once. Needs a URL."
 )
 progress_flag = click.option(
     "--progress/--no-progress", default=None, help="Show how the job is doing [default: on a terminal]."
@@ -70,6 +70,8 @@ def submit(
     except (msgspec.ValidationError, OverflowError, UnicodeEncodeError) as error:
         raise UsageError(f"wrong option: {error}") from None
     job = cluster.submit(submission, {"program": blob}, wait=not detach, progress=progress)
+    if not detach:
+        _tell_skipped(job)
     if program.output is None and not detach:
         _print_records(job)
     elif as_json:
@@ -80,6 +82,14 @@ def submit(
     else:
         tell(f"wrote {job.view.records:,} records to {program.output}")
     return job
+
+
+def _tell_skipped(job: "Job") -> None:
+    """Here, since a job that printed its records, or ran on this machine, is gone when the command ends."""
+    from aiomr.cli.printing import first_few, skipped_line
+
+    for line in first_few([skipped_line(fault) for fault in job.skipped], job.view.skipped):
+        tell(line)
 
 
 def _print_records(job: "Job") -> None:

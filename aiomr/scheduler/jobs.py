@@ -123,13 +123,13 @@ def _too_many_skips(job: Job) -> JobError | None:
     tasks += job.prefix.tasks if job.prefix else []
     task, skips = [(t, t.win.done.skips) for t in tasks if t.win and t.win.done.tally.skipped][-1]
     fault = skips[-1] if skips else Fault(f"{task.name} met a bad record")
-    summary = f"{fault.summary}, and skip_bad_records={allowed} is used up"
+    summary = f"{fault.summary}, and {messages.option(job, 'skip_bad_records', allowed)} is used up"
     return messages.job_error(job, replace(fault, summary=summary), task)
 
 
 def _succeed(s: State, job: Job) -> None:
     if skipped := sum(stage.skipped for stage in job.stages):
-        ledger.note(s, job, f"skipped {messages.counted(skipped, 'bad record')}, listed in job.skipped")
+        ledger.note(s, job, messages.skipped_note(job, skipped))
     _finish(s, job, "succeeded", None)
 
 

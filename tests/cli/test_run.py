@@ -142,3 +142,16 @@ def test_ctrl_c_is_status_130_and_cancels(tmp_path, env, cluster, wait_until):
         assert "Traceback" not in command.communicate()[1]
     assert command.returncode == 130
     wait_until(lambda: cluster.jobs()[-1].state == "cancelled")
+
+
+def test_bad_records_are_explained_in_flags_and_listed_when_skipped(cli, tmp_path):
+    write_script(tmp_path, "def mapper(path, line):\n    yield line.split()[1], 1", "job.py")
+    error = cli("run", "job.py", "in.txt", "--retries", "0", status=1).stderr
+    assert "--resume j-" in error and "--skip-bad-records 10 " in error
+    done = cli("run", "job.py", "in.txt", "--skip-bad-records", "10", "--wait")
+    assert lines(done) == ["b\t1", "c\t1"]
+    assert "in.txt, line 2: IndexError" in done.stderr and "job.skipped" not in done.stderr
+
+
+def test_no_wait_is_detach(cli, cluster):
+    assert cluster.job(cli("run", "wc.py", "in.txt", "--no-wait").stdout.strip()).wait()

@@ -204,12 +204,11 @@ def test_an_output_folder_that_is_not_shared_fails_the_job(partly_shared, tmp_pa
     assert not (parts.data / "out").exists()
 
 
-@pytest.mark.parametrize("command", ["worker", "jobs"])
-def test_another_protocol_version_is_refused_by_name(command, servers):
+@pytest.mark.parametrize(("command", "status"), [("worker", 1), ("jobs", 2)])
+def test_another_protocol_version_is_refused_by_name(command, status, servers):
     servers.start_coordinator()
     source = "import aiomr.protocol as p; p.PROTOCOL_VERSION = 999; from aiomr.cli.main import main; main()"
-    done = run([sys.executable, "-c", source, command], env=servers.env, status=None)
-    assert done.returncode
+    done = run([sys.executable, "-c", source, command], env=servers.env, status=status)
     assert f"speaks aiomr protocol {PROTOCOL_VERSION}, not 999" in done.stderr
     assert not servers.listed_workers()
 

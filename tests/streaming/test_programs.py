@@ -147,6 +147,7 @@ def test_resume_keeps_the_maps_and_takes_a_mended_reducer(stream):
     with pytest.raises(aiomr.JobFailed) as failure:
         stream(f"-input in -mapper {mapper} -reducer false", backups=False)
     failed = failure.value.job.id
+    assert f"--resume {failed} keeps" in str(failure.value) and "--pdb" not in str(failure.value)
     with pytest.raises(aiomr.JobFailed, match="partitioning"):
         stream(f"-input in -mapper {mapper} -D stream.num.map.output.key.fields=2", resume=failed)
     assert stream(f"-input in -mapper {mapper} -reducer cat", resume=failed) == [b"a\nb\n"]
