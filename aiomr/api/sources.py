@@ -89,7 +89,7 @@ def _iterable(name: str, items: Any) -> Iterable[Any]:
         try:
             return sorted(items, key=encode)
         except BadKey:
-            return sorted(items, key=functools.partial(stable_bytes, has_sets=True))
+            return sorted(items, key=stable_bytes)
     return items
 
 

@@ -143,7 +143,7 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
 
 def behaviour_of(function: Any) -> str:
     """What a function does, as far as the user's own code and plain variables show."""
-    return xxhash.xxh3_64_hexdigest(stable_bytes(_behaviour(function, {}), has_sets=True))
+    return xxhash.xxh3_64_hexdigest(stable_bytes(_behaviour(function, {})))
 
 
 def _behaviour(thing: Any, seen: dict[int, Any]) -> Any:

@@ -13,6 +13,7 @@ from aiomr.records.pickling import stable_bytes
 SPLITS_PER_SLOT = 4
 SPLIT_BYTES = 32 << 20
 BATCH_ROWS = 8192
+MAX_GROWTH = 64  # of a chunk, when its shared objects are written out each time
 # A set's order differs between processes. Looking for sets is slow, so these say whether there may be any.
 _SET_MARKS = (pickle.EMPTY_SET + pickle.MEMOIZE, pickle.FROZENSET + pickle.MEMOIZE)
 
@@ -56,7 +57,7 @@ class GivenReader(Reader):
         for chunk in map(bytes, self._chunks):
             has_sets = any(mark in chunk for mark in _SET_MARKS)
             for digest, items in zip(digests, pickle.loads(chunk), strict=True):
-                digest.update(stable_bytes(items, has_sets))
+                digest.update(stable_bytes(items, has_sets, MAX_GROWTH * len(chunk)))
         return "".join(digest.hexdigest() for digest in digests)
 
 

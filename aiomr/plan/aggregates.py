@@ -3,9 +3,12 @@
 import heapq
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from numbers import Real
 from typing import Any
 
 from aiomr.protocol.errors import UsageError
+
+_SEQUENCES, _NUMBERS = (tuple, list), (float, Real)
 
 
 class Aggregate(ABC):
@@ -120,7 +123,7 @@ class Distinct(Aggregate):
 
 
 class Top(Aggregate):
-    """The `n` largest values, as a list with the largest first. Ties keep input order."""
+    """The `n` largest values, as a list with the largest first. Ties keep input order; NaN is least."""
 
     def __init__(self, n: int, key: Callable[[Any], Any] | None = None) -> None:
         if type(n) is not int or n < 1:
@@ -141,7 +144,26 @@ class Top(Aggregate):
         return self.finish(a) if len(a) > 4 * self.n else a
 
     def finish(self, state: Any) -> Any:
-        return heapq.nlargest(self.n, state, key=self.key)
+        key = self.key
+        found = heapq.nlargest(self.n, state, key=key)
+        # A NaN does harm only if it gets into the heap, and then it stays there.
+        if any(map(_has_nan, [key(value) for value in found] if key else found)):
+            return heapq.nlargest(self.n, state, key=lambda value: _nan_least(key(value) if key else value))
+        return found
+
+
+def _has_nan(rank: Any) -> Any:
+    return any(map(_has_nan, rank)) if isinstance(rank, _SEQUENCES) else _is_nan(rank)
+
+
+def _is_nan(rank: Any) -> bool:
+    return type(rank) not in (int, str) and isinstance(rank, _NUMBERS) and rank != rank
+
+
+def _nan_least(rank: Any) -> Any:
+    if isinstance(rank, _SEQUENCES):
+        return 1, list(map(_nan_least, rank))
+    return (0,) if _is_nan(rank) else (1, rank)
 
 
 BUILT_IN = (Sum, Count, Mean, Min, Max, Distinct, Top)

@@ -99,25 +99,50 @@ def held_bytes(value: Any) -> int:
 
 
 class _StablePickler(pickle.Pickler):
+    unshared: "_Unshared"
+
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, type | FunctionType) and obj is not str:
             return str, (obj.__qualname__,)
         return NotImplemented
 
 
+class _Unshared:
+    """Pickles with no memo, so which objects are shared makes no difference, but may make for much work."""
+
+    def __init__(self, has_sets: bool, limit_bytes: int) -> None:
+        self._has_sets, self._left_bytes = has_sets, limit_bytes
+        self._parts: list[Any] = []
+
+    def dumps(self, value: Any) -> bytes:
+        start = len(self._parts)
+        pickler = (_SetSortingPickler if self._has_sets else _StablePickler)(self, 5)
+        pickler.fast, pickler.unshared = True, self
+        pickler.dump(value)
+        data = b"".join(self._parts[start:])
+        del self._parts[start:]
+        return data
+
+    def write(self, data: Any) -> None:
+        self._parts.append(bytes(data))
+        self._left_bytes -= len(self._parts[-1])
+        if self._left_bytes < 0:
+            raise OverflowError
+
+
 class _SetSortingPickler(_StablePickler):
     def persistent_id(self, obj: Any) -> Any:
-        return sorted(stable_bytes(item, True) for item in obj) if isinstance(obj, set | frozenset) else None
+        return sorted(map(self.unshared.dumps, obj)) if isinstance(obj, set | frozenset) else None
 
 
-def stable_bytes(value: Any, has_sets: bool = False) -> bytes:
-    """Bytes that an equal value gives again in another run of the script, unlike `dumps`."""
-    file = io.BytesIO()
-    pickler = (_SetSortingPickler if has_sets else _StablePickler)(file, 5)
-    pickler.fast = True  # no memo, so which objects are shared makes no difference
+def stable_bytes(value: Any, has_sets: bool = True, limit_bytes: int = 1 << 20) -> bytes:
+    """Bytes that an equal value gives again in another run of the script, unlike `dumps`.
+
+    For one that holds itself, or takes more than `limit_bytes` written out, that is only likely.
+    """
     try:
-        pickler.dump(value)
-    except (RecursionError, ValueError):  # it holds itself
+        return _Unshared(has_sets, limit_bytes).dumps(value)
+    except (RecursionError, ValueError, OverflowError):
         file = io.BytesIO()
         _StablePickler(file, 5).dump(value)
-    return file.getvalue()
+        return file.getvalue()

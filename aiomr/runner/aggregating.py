@@ -1,7 +1,6 @@
 """Running aggregates: on whole columns where that gives the same result, and else value by value."""
 
 import functools
-import heapq
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -62,9 +61,8 @@ def folding(aggregate: Aggregate) -> Folding:
         return Folding(
             lambda _, values: iter(dict.fromkeys(values)), _once(lambda v: aggregate.finish(set(v)))
         )
-    if isinstance(aggregate, Top) and kind is Top:
-        largest = functools.partial(heapq.nlargest, aggregate.n, key=aggregate.key)
-        return Folding(lambda _, values: iter(largest(values)), _once(largest))
+    if kind is Top:
+        return Folding(lambda _, values: iter(aggregate.finish(values)), _once(aggregate.finish))
     return _with_partials(aggregate)
 
 

@@ -277,3 +277,13 @@ def test_long_chains_fuse_and_kept_results_feed_later_jobs():
 def test_a_wrong_call_says_what_to_write(call, words):
     with pytest.raises(aiomr.UsageError, match=words):
         call(aiomr.from_items([1]))
+
+
+@pytest.mark.parametrize("splits", [1, 2, 3])
+def test_a_nan_does_not_displace_the_largest_values(splits):
+    scores = [float("nan"), 1.0, 5.0, 2.0, float("nan"), 7.0, 3.0]
+    plain = aiomr.from_pairs([("k", score) for score in scores], splits)
+    assert plain.reduce(aiomr.Top(2)).collect() == [("k", [7.0, 5.0])]
+    named = plain.map(lambda key, score: [(key, (score, "name"))])
+    for top in aiomr.Top(1), aiomr.Top(1, key=lambda value: value[0]):
+        assert named.reduce(top).collect() == [("k", [(7.0, "name")])]

@@ -216,3 +216,16 @@ def test_a_function_that_dispatches_on_type_travels(cluster):
 
     leaves.register(list, lambda tree: sum(map(leaves, tree)))
     assert aiomr.from_items([[1, [2, 3]]]).map(lambda _, tree: [(0, leaves(tree))]).collect() == [(0, 3)]
+
+
+@pytest.mark.timeout(60)
+def test_given_records_may_share_their_parts_and_hold_themselves(cluster):
+    class Node:
+        pass
+
+    nodes, shared = [Node() for _ in range(12)], [0]
+    for node in nodes:
+        node.neighbours = set(nodes) - {node}
+    for _ in range(60):
+        shared = [shared, shared]
+    assert aiomr.from_items([*nodes, shared]).count() == 13
