@@ -27,7 +27,9 @@ FAILS_AT_THREE = """
 BREAKS_THE_WORKER = """
 import sys
 if "aiomr.clusters.host" in sys.orig_argv:
+    import asyncio
     from aiomr.clusters.direct import DirectLine
+    from aiomr.coordinator.server import Coordinator
 
     async def sync(self, message, sync=DirectLine.sync):
         orders = await sync(self, message)
@@ -35,7 +37,11 @@ if "aiomr.clusters.host" in sys.orig_argv:
             raise RuntimeError("the worker broke")
         return orders
 
-    DirectLine.sync = sync
+    async def close(self, close=Coordinator.close):
+        await asyncio.sleep(0.3)  # so that any answer about the job gets out first
+        await close(self)
+
+    DirectLine.sync, Coordinator.close = sync, close
 """
 
 
