@@ -4,12 +4,13 @@ A typed column holds one exact type, checked and never inferred, so `to_list` gi
 Anything else stays a list of Python objects.
 """
 
+import functools
 import marshal
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
-from itertools import chain, repeat
+from itertools import chain
 from operator import attrgetter, countOf, itemgetter
 from typing import Any, Self
 
@@ -161,6 +162,12 @@ class Numbers(Column):
     def layout(self) -> object:
         return self.array.dtype.str
 
+    def typed(self, min_rows: int = MIN_TYPED_ROWS) -> Column:
+        array = self.array
+        if array.dtype.kind == "i" and len(array) >= MIN_TYPED_ROWS and array[0] == array[-1]:
+            return Repeated(int(array[0]), len(array)) if array.min() == array.max() else self
+        return self
+
     def join(self, columns: Sequence[Self]) -> Column:
         return Numbers(np.concatenate([column.array for column in columns]))
 
@@ -212,12 +219,7 @@ class Fields(Column):
         lists = [field.to_list() for field in self.fields]
         if self.names is None:
             return list(zip(*lists, strict=True))
-        # Filling copies of one dict, a field at a time, is twice as fast as dict(zip(names, row)).
-        rows = list(map(dict.copy, repeat(dict.fromkeys(self.names), len(self))))
-        for name, values in zip(self.names, lists, strict=True):
-            for row, value in zip(rows, values, strict=True):
-                row[name] = value
-        return rows
+        return _dict_maker(len(lists))(self.names, lists)
 
     def take(self, indices: Indices) -> Column:
         return Fields([field.take(indices) for field in self.fields], self.names)
@@ -237,6 +239,15 @@ class Fields(Column):
 
     def typed(self, min_rows: int = MIN_TYPED_ROWS) -> Column:
         return Fields([field.typed(min_rows) for field in self.fields], self.names)
+
+
+@functools.cache
+def _dict_maker(width: int) -> Callable[[Sequence[str], list[list[Any]]], list[Any]]:
+    """A dict display of that width, which is three times as fast as dict(zip(names, row))."""
+    names, values = (", ".join(f"{letter}{i}" for i in range(width)) for letter in "nv")
+    display = ", ".join(f"n{i}: v{i}" for i in range(width))
+    source = f"lambda names, lists: [{{{display}}} for {names}, in [names] for {values}, in zip(*lists)]"
+    return eval(source)  # type: ignore[no-any-return]
 
 
 def concat(columns: Sequence[Column]) -> Column:

@@ -9,8 +9,10 @@ import pyarrow.compute as pc
 
 from aiomr.records import arrow, key_columns
 from aiomr.records.blocks import Block
-from aiomr.records.columns import Column, Indices, Numbers, Repeated, Strings
+from aiomr.records.columns import Column, Fields, Indices, Numbers, Repeated, Strings
 from aiomr.records.order import code_order, key_order
+
+SAMPLE_ROWS = 1 << 15
 
 
 @dataclass(slots=True, eq=False)
@@ -49,10 +51,21 @@ def distinct(keys: Column) -> tuple[Column, Indices]:
     codes = arrow.to_numpy(encoded.indices, np.int32)
     if isinstance(keys, Strings):
         return Strings(encoded.dictionary), codes
-    first_rows = np.searchsorted(
-        np.maximum.accumulate(codes), np.arange(len(encoded.dictionary), dtype=np.int32)
-    )
-    return keys.take(first_rows), codes
+    # Codes are given in order of appearance, so a key's first row is where their maximum rises.
+    return keys.take(np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=np.int32(-1)))), codes
+
+
+def may_repeat(keys: Column, times: float) -> bool:
+    """Whether keys have about that many rows each. Few rows are taken to.
+
+    It judges by a sample, as the birthday problem does: n rows over d keys repeat about n² / 2d times.
+    """
+    if len(keys) <= SAMPLE_ROWS:
+        return True
+    rows = min(SAMPLE_ROWS, len(keys) // 8)
+    sample = keys.take(np.sort(np.arange(rows) * 2654435761 % len(keys)))
+    repeats = rows - len(distinct(sample)[0])
+    return 2 * repeats * len(keys) >= rows**2 * min(times - 1, 4)
 
 
 def gather(keys: Column, codes: Indices, values: Column) -> Groups:
@@ -63,6 +76,9 @@ def gather(keys: Column, codes: Indices, values: Column) -> Groups:
 
 
 def sorted_groups(block: Block) -> Groups:
+    """Hashing first leaves only the distinct keys to sort, which pays if they are far fewer than the rows."""
+    if _is_narrow(block.keys) or not may_repeat(block.keys, 2):
+        return adjacent_groups(block.take(key_order(block.keys)))
     keys, codes = distinct(block.keys)
     order = key_order(keys)
     ranks = np.empty(len(keys), np.int32)
@@ -78,10 +94,28 @@ def adjacent_groups(block: Block) -> Groups:
     return Groups(block.keys.take(bounds[:-1]), bounds, block.values)
 
 
+def _is_narrow(keys: Column) -> bool:
+    """Integers in a small range sort faster than they hash."""
+    if not isinstance(keys, Numbers) or keys.array.dtype.kind != "i":
+        return False
+    return int(keys.array.max()) - int(keys.array.min()) < 2**31
+
+
 def _comparable(keys: Column) -> Any:
     """An Arrow array that is equal exactly where this column's keys are."""
-    if isinstance(keys, Strings):
-        return keys.array
-    if isinstance(keys, Numbers) and keys.array.dtype.kind != "f":
-        return arrow.from_numpy(keys.array.astype(np.int64, copy=False))
+    match keys:
+        case Strings(array):
+            return array
+        case Numbers(array) if array.dtype.kind == "f":
+            return arrow.from_numpy(np.where(np.isnan(array), np.nan, array + 0.0).view(np.int64))
+        case Numbers(array):
+            return arrow.from_numpy(array.astype(np.int64, copy=False))
+        case Fields(fields, None) if len(keys) ** len(fields) < 2**63:
+            # Numbering each field's keys is quicker than building encodings to hash.
+            numbers = np.zeros(len(keys), np.int64)
+            for field in fields:
+                unique, codes = distinct(field)
+                numbers *= len(unique)
+                numbers += codes
+            return arrow.from_numpy(numbers)
     return key_columns.encode(keys)

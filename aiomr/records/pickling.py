@@ -3,6 +3,7 @@
 import io
 import pickle
 import sys
+from datetime import date, datetime
 from types import FunctionType
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
@@ -90,7 +91,7 @@ def deep_copy(value: Any) -> Any:
 def held_bytes(value: Any) -> int:
     """About how much memory a value holds, with all that it refers to."""
     kind = type(value)
-    if kind in (str, bytes, int, float, bool, type(None)):
+    if kind in (str, bytes, int, float, bool, type(None), date, datetime):
         return sys.getsizeof(value) + 8
     file = io.BytesIO()
     _LocalPickler(file).dump(value)

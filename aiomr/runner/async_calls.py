@@ -131,8 +131,8 @@ class AsyncCalls:
                     yield from self._finish(*started.popleft())
             while started:
                 yield from self._finish(*started.popleft())
-            if self._collector.keys:
-                yield self._collector.flush(len(self._collector.keys))
+            if self._collector.rows:
+                yield self._collector.flush()
         finally:
             for _, _, future in started:
                 future.cancel()
@@ -158,7 +158,7 @@ class AsyncCalls:
 
     def _finish(self, units: Units, row: int, future: Future[Any]) -> Iterator[Block]:
         attempt, collector = self._attempt, self._collector
-        held = len(collector.keys)
+        held = len(collector.rows)
         self._announcer.repeat()
         try:
             pairs, counts = future.result()
@@ -171,8 +171,8 @@ class AsyncCalls:
             return
         attempt.context.add(counts)
         self._emitted += len(pairs)
-        if collector.keys and (len(collector.keys) >= collector.room or self._limit is not None):
-            yield collector.flush(len(collector.keys))
+        if collector.rows and (len(collector.rows) >= collector.room or self._limit is not None):
+            yield collector.flush()
 
     async def _record(self, key: Any, value: Any) -> tuple[list[Any], Counts]:
         pairs: list[Any] = [(key, value)]

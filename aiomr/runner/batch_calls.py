@@ -80,7 +80,7 @@ class BatchCalls:
         collector = Collector(self._for_shuffle, careful=True)
         # Copies, so that a call which fails leaves the records as they were for the next.
         collector.fill(iter(returned_pairs(self._function(list(captured(iter(block.pairs())))))), 2**62)
-        return collector.flush(len(collector.keys)) if collector.keys else None
+        return collector.flush() if collector.rows else None
 
     def _with_arrow(self, block: Block) -> Block | None:
         from aiomr.formats import rows

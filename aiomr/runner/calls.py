@@ -43,8 +43,8 @@ class Calls:
                 row, failed_row = self._after_failure(units, row, error, again=row == failed_row), row
         self.position += len(units.keys)
         self._settle_counts()
-        if self._collector.keys:
-            yield self._flush(len(self._collector.keys))
+        if self._collector.rows:
+            yield self._flush(len(self._collector.rows))
 
     def _run_from(self, units: Units, row: int) -> Any:
         """Yields blocks, and returns the row that failed with its error, or two Nones."""
@@ -61,7 +61,7 @@ class Calls:
             marker[0] = position
             token = pending_counts.set(self._counts)
             try:
-                held = len(self._collector.keys)
+                held = len(self._collector.rows)
                 if not self._collector.fill(pairs, max(1, min(self._collector.room, self._wanted - held))):
                     return None, None
             except NOT_THE_RECORD:
@@ -83,7 +83,7 @@ class Calls:
         for position, record in enumerate(records, self.position + first_row):
             if counts:
                 self._settle_counts()
-            self._mark = len(collector.keys)
+            self._mark = len(collector.rows)
             if suspicious and (only_naming or position in crashed or position in failed):
                 self._pass_over(units, position)
                 continue
@@ -122,7 +122,7 @@ class Calls:
         return units.fault(row, who, error, self._attempt.job.lines)
 
     def _rows_to_flush(self) -> int:
-        rows = len(self._collector.keys)
+        rows = len(self._collector.rows)
         if self._counts is None or self._mark < 0:
             return rows
         if self._mark == 0 and self._collector.size_bytes() > MAX_HELD_BYTES:

@@ -7,8 +7,8 @@ import numpy as np
 from aiomr.plan.aggregates import Aggregate
 from aiomr.plan.steps import Reduce
 from aiomr.records.blocks import Block
-from aiomr.records.columns import Column, Objects
-from aiomr.records.groups import Groups, distinct, gather
+from aiomr.records.columns import Objects
+from aiomr.records.groups import SAMPLE_ROWS, Groups, distinct, gather, may_repeat
 from aiomr.runner.aggregating import folding
 from aiomr.runner.calls import NOT_THE_RECORD
 from aiomr.runner.collector import Collector
@@ -17,7 +17,6 @@ from aiomr.runner.grouped import units_of
 from aiomr.runner.state import Attempt
 from aiomr.runner.streams import reducing
 
-SAMPLE_ROWS = 1 << 15
 # Records for each key at which combining saves more than it costs. A Python call for each key costs about
 # as much as shuffling several typed records, but less than pickling objects.
 WORTH_A_KERNEL = 2.0
@@ -41,7 +40,7 @@ class Combiner:
     def combine(self, block: Block) -> Block:
         worth = WORTH_A_KERNEL if self._vectorised or isinstance(block.values, Objects) else WORTH_CALLS
         small = len(block) <= SAMPLE_ROWS
-        if not (self._function or self._vectorised) or not (small or _may_repeat(block.keys, worth)):
+        if not (self._function or self._vectorised) or not may_repeat(block.keys, worth):
             return block
         keys, codes = distinct(block.keys)
         if not small and len(block) < len(keys) * WORTH_A_KERNEL:
@@ -77,7 +76,7 @@ class Combiner:
             pairs = reducing(self._function)((units.keys[row], units.values[row]) for row in rows)
             try:
                 while collector.fill(pairs, collector.room):
-                    blocks.append(collector.flush(len(collector.keys)).typed())
+                    blocks.append(collector.flush().typed())
             except NOT_THE_RECORD:
                 raise
             except BaseException as error:
@@ -87,11 +86,4 @@ class Combiner:
                 raise TaskFailure(
                     units.fault(next(rows, len(units.keys)) - 1, who, error, attempt.job.lines)
                 ) from None
-        return [*blocks, collector.flush(len(collector.keys)).typed()] if collector.keys else blocks
-
-
-def _may_repeat(keys: Column, times: float) -> bool:
-    """Judges by a sample, as the birthday problem does: n rows over d keys repeat about n² / 2d times."""
-    sample = keys.take(np.arange(SAMPLE_ROWS) * 2654435761 % len(keys))
-    repeats = SAMPLE_ROWS - len(distinct(sample)[0])
-    return 2 * repeats * len(keys) >= SAMPLE_ROWS**2 * min(times, len(keys) / SAMPLE_ROWS) / 2
+        return [*blocks, collector.flush().typed()] if collector.rows else blocks

@@ -1,10 +1,12 @@
 import dataclasses
 import enum
+import math
 import random
 import uuid
 from collections import namedtuple
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -14,7 +16,9 @@ from hypothesis import strategies as st
 
 import aiomr
 from aiomr.records import key_columns, keys
+from aiomr.records.blocks import Block
 from aiomr.records.columns import Objects
+from aiomr.records.groups import sorted_groups
 from aiomr.records.order import key_order
 from tests.support import oracle
 
@@ -138,3 +142,26 @@ def test_keys_are_equal_within_their_group_only():
 def test_other_keys_are_refused_by_type(key, words):
     with pytest.raises(aiomr.Error, match=words):
         keys.encode(key)
+
+
+@pytest.mark.parametrize("distinct_keys", [500, 10**9])
+@pytest.mark.parametrize(
+    "make",
+    [
+        str,
+        int,
+        lambda n: n << 30,
+        lambda n: n / 8 if n % 99 else math.nan,
+        lambda n: (n % 7, str(n), -0.0 * n),
+    ],
+)
+def test_large_blocks_group_alike_whether_keys_repeat_or_not(make, distinct_keys):
+    rng = random.Random(2)
+    some = [make(rng.randrange(-distinct_keys, distinct_keys)) for _ in range(33_000)]
+    groups = sorted_groups(Block.of(some, list(range(len(some)))).typed())
+    rows = groups.values.to_list()
+    found = list(zip(groups.keys.to_list(), (rows[a:b] for a, b in pairwise(groups.bounds)), strict=True))
+    expected = {}
+    for row, key in enumerate(some):
+        expected.setdefault(key if key == key else math.inf, (key, []))[1].append(row)
+    assert repr(found) == repr([expected[key] for key in sorted(expected)])
