@@ -106,6 +106,10 @@ def measure(child: EngineProcess, job: Job, column: str, settings: Settings, bes
 
     def once(scale: float, *, check: bool = False, limit_s: float = HANG_S) -> dict[str, Any]:
         inputs = [each.folder(settings.cache, scale, settings.seed) for each in job.inputs]
+        for file in (file for folder in inputs if check for file in folder.iterdir()):
+            with file.open("rb", buffering=0) as stream:  # so that every engine finds it in the page cache
+                while stream.read(1 << 20):
+                    pass
         return child.ask((job.name, column, inputs, scale, check), limit_s)
 
     # A process that is new, as after a kill, is cold whatever the job says.

@@ -13,16 +13,18 @@ import glob
 import io
 import os
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, Any, BinaryIO
 
 from aiomr.formats import renames
 from aiomr.formats.manifest import MANIFEST, Manifest, Part, decode_manifest, encode_manifest
 from aiomr.formats.output import Assemble, Output, numbered
 from aiomr.protocol.errors import UsageError
 
+_WRITE_BACK_BYTES = 2 << 20
 _PUBLISHED = "published"  # holds the identity of the single file that is about to be renamed
 
 
@@ -252,10 +254,23 @@ def _opened(paths: list[Path]) -> Iterator[BinaryIO]:
             yield file
 
 
+class _EagerFile(io.FileIO):
+    """Starts the disk on what is written while more is being made, so that the final fsync is short."""
+
+    _started = 0
+
+    def write(self, data: Any) -> int:
+        written = super().write(data)
+        if sys.platform == "linux" and (end := self.tell()) - self._started >= _WRITE_BACK_BYTES:
+            os.posix_fadvise(self.fileno(), self._started, end - self._started, os.POSIX_FADV_DONTNEED)
+            self._started = end
+        return written
+
+
 @contextmanager
 def _synced(path: Path) -> Iterator[BinaryIO]:
     path.unlink(missing_ok=True)  # an attempt that has been cut off may still have it open
-    with open(path, "wb") as out:
+    with io.BufferedWriter(_EagerFile(path, "wb")) as out:
         yield out
         out.flush()
         os.fsync(out.fileno())

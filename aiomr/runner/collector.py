@@ -11,7 +11,7 @@ from aiomr.runner.streams import Pairs, as_pair
 
 # Blocks start small, in case records are huge, and grow to what stays in the processor's cache.
 FIRST_ROWS = 8
-MAX_ROWS = 8192
+MAX_ROWS = 16384
 BLOCK_BYTES = 1 << 20
 
 

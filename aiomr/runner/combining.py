@@ -8,7 +8,7 @@ from aiomr.plan.aggregates import Aggregate
 from aiomr.plan.steps import Reduce
 from aiomr.records.blocks import Block
 from aiomr.records.columns import Objects
-from aiomr.records.groups import SAMPLE_ROWS, Groups, distinct, gather, may_repeat
+from aiomr.records.groups import Groups, distinct, gather, may_repeat
 from aiomr.runner.aggregating import folding
 from aiomr.runner.calls import NOT_THE_RECORD
 from aiomr.runner.collector import Collector
@@ -21,6 +21,7 @@ from aiomr.runner.streams import reducing
 # as much as shuffling several typed records, but less than pickling objects.
 WORTH_A_KERNEL = 2.0
 WORTH_CALLS = 8.0
+FEW_ROWS = 256  # are always combined, so that a faulty combiner shows in a small test
 
 
 class Combiner:
@@ -39,7 +40,7 @@ class Combiner:
 
     def combine(self, block: Block) -> Block:
         worth = WORTH_A_KERNEL if self._vectorised or isinstance(block.values, Objects) else WORTH_CALLS
-        small = len(block) <= SAMPLE_ROWS
+        small = len(block) <= FEW_ROWS
         if not (self._function or self._vectorised) or not may_repeat(block.keys, worth):
             return block
         keys, codes = distinct(block.keys)

@@ -16,6 +16,9 @@ PARTING_S = 0.1
 
 def runner_environment() -> dict[str, str]:
     environment = dict.fromkeys(_ONE_THREAD, os.environ.get("OMP_NUM_THREADS", "1")) | dict(os.environ)
+    # By default glibc hands each array's memory back at once, and faulting it in again costs up to a tenth.
+    environment.setdefault("MALLOC_MMAP_THRESHOLD_", str(16 << 20))
+    environment.setdefault("MALLOC_TRIM_THRESHOLD_", str(32 << 20))
     environment.pop("AIOMR_TOKEN", None)
     environment.pop("AIOMR_URL", None)
     jemalloc = filter(None, [environment.get("JE_ARROW_MALLOC_CONF"), "background_thread:false"])
