@@ -174,7 +174,12 @@ class CsvReader(LineReader):
         return None
 
     def _arrow_cells(self, data: bytes, shape: Shape) -> list[Column] | None:
-        suits = self.wants_columns and len(data) >= _ARROW_BYTES and self.codec == ("utf-8", "strict")
+        # Without quotes, one `split` gives Python objects sooner than Arrow does.
+        suits = (
+            (self.wants_columns or b'"' in data)
+            and len(data) >= _ARROW_BYTES
+            and self.codec == ("utf-8", "strict")
+        )
         if not suits or not shape.delimiter.isascii() or data.startswith("\ufeff".encode()) or b"\0" in data:
             return None
         return None if self._rows_of(shape).ends_in_quotes(data) else _parsed_by_arrow(data, shape)

@@ -17,7 +17,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Any, BinaryIO
+from typing import Any, BinaryIO
 
 from aiomr.formats import renames
 from aiomr.formats.manifest import MANIFEST, Manifest, Part, decode_manifest, encode_manifest

@@ -12,7 +12,7 @@ import numpy as np
 from aiomr.protocol.frames import Bytes, Frame, pack_frame
 from aiomr.records import arrow
 from aiomr.records.blocks import Block
-from aiomr.records.columns import Column, Fields, Numbers, Objects, Repeated, Strings
+from aiomr.records.columns import Column, Fields, Lists, Numbers, Objects, Repeated, Strings
 from aiomr.records.pickling import dumps
 
 
@@ -50,6 +50,9 @@ def _pack(column: Column, buffers: list[Bytes]) -> list[Any]:
         case Fields(fields, names):
             layouts = [_pack(field, buffers) for field in fields]
             return ["fields", layouts, names and _add(buffers, pickle.dumps(names, 5))]
+        case Lists(bounds, items):
+            _add(buffers, np.diff(bounds))
+            return ["lists", _pack(items, buffers)]
         case Repeated(value):
             return ["repeated", _add(buffers, pickle.dumps(value, 5))]
     return ["objects", _add(buffers, dumps(column.to_list()))]
@@ -80,6 +83,11 @@ class _Reader:
             case ["fields", layouts, size]:
                 fields = [self.column(field) for field in layouts]
                 return Fields(fields, size and pickle.loads(self._next(size)))
+            case ["lists", layout]:
+                lengths = self._numbers("<i8")
+                items = _Reader(self._body, int(lengths.sum()))
+                column, self._body = items.column(layout), items._body
+                return Lists.of(lengths, column)
             case ["repeated", size]:
                 return Repeated(pickle.loads(self._next(size)), self._rows)
         return Objects(pickle.loads(self._next(layout[1])))

@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
-from itertools import chain
+from itertools import chain, pairwise
 from operator import attrgetter, countOf, itemgetter
 from typing import Any, Self
 
@@ -241,6 +241,44 @@ class Fields(Column):
         return Fields([field.typed(min_rows) for field in self.fields], self.names)
 
 
+@dataclass(slots=True, eq=False)
+class Lists(Column):
+    """Lists of numbers or of strings. Row i holds `items` from `bounds[i]` to `bounds[i + 1]`."""
+
+    bounds: Indices  # from 0
+    items: Column
+
+    @staticmethod
+    def of(lengths: Indices, items: Column) -> "Lists":
+        return Lists(np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]), items)
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    def to_list(self) -> list[Any]:
+        items = self.items.to_list()
+        return [items[start:stop] for start, stop in pairwise(self.bounds.tolist())]
+
+    def take(self, indices: Indices) -> Column:
+        starts, lengths = self.bounds[indices], np.diff(self.bounds)[indices]
+        rows = np.repeat(starts + lengths - np.cumsum(lengths), lengths) + np.arange(lengths.sum())
+        return Lists.of(lengths, self.items.take(rows))
+
+    def slice(self, start: int, stop: int) -> Column:
+        bounds = self.bounds[start : stop + 1]
+        return Lists(bounds - bounds[0], self.items.slice(int(bounds[0]), int(bounds[-1])))
+
+    def size_bytes(self) -> int:
+        return self.bounds.nbytes + self.items.size_bytes()
+
+    def layout(self) -> object:
+        return Lists
+
+    def join(self, columns: Sequence[Self]) -> Column:
+        lengths = np.concatenate([np.diff(column.bounds) for column in columns])
+        return Lists.of(lengths, concat([column.items for column in columns]))
+
+
 @functools.cache
 def _dict_maker(width: int) -> Callable[[Sequence[str], list[list[Any]]], list[Any]]:
     """A dict display of that width, which is three times as fast as dict(zip(names, row))."""
@@ -274,7 +312,14 @@ def _typed(items: list[Any], kind: type | None, depth: int) -> Column:
         return Repeated(first, len(items))
     if kind in (tuple, dict) and 0 < len(first) <= MAX_FIELDS and depth < MAX_DEPTH:
         return _fields(items, depth) or Objects(items, kind)
-    return _scalars(items, kind) or Objects(items, kind)
+    return (_lists(items) if kind is list else _scalars(items, kind)) or Objects(items, kind)
+
+
+def _lists(lists: list[list[Any]]) -> Column | None:
+    items = list(chain.from_iterable(lists))
+    if not items or isinstance(column := _typed(items, None, MAX_DEPTH), Objects):
+        return None
+    return Lists.of(np.fromiter(map(len, lists), np.int64, len(lists)), column)
 
 
 def _fields(items: list[Any], depth: int) -> Column | None:

@@ -162,7 +162,7 @@ class AsyncCalls:
         self._announcer.repeat()
         try:
             pairs, counts = future.result()
-            collector.fill(iter(pairs), len(pairs))
+            collector.extend(iter(pairs))
         except Exception as raised:
             collector.discard_from(held)
             error, final = (raised.error, raised.final) if isinstance(raised, _Failure) else (raised, False)

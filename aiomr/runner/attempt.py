@@ -60,7 +60,8 @@ def execute(
         return _failed(work, error, lines)
     finally:
         _running, context.current, link.position[0] = None, outer, NO_POSITION
-        gc.set_threshold(*thresholds)
+        if in_place:
+            gc.set_threshold(*thresholds)
 
 
 def progress() -> tuple[float, Tally] | None:

@@ -79,7 +79,7 @@ class BatchCalls:
     def _with_pairs(self, block: Block) -> Block | None:
         collector = Collector(self._for_shuffle, careful=True)
         # Copies, so that a call which fails leaves the records as they were for the next.
-        collector.fill(iter(returned_pairs(self._function(list(captured(iter(block.pairs())))))), 2**62)
+        collector.extend(iter(returned_pairs(self._function(list(captured(iter(block.pairs())))))))
         return collector.flush() if collector.rows else None
 
     def _with_arrow(self, block: Block) -> Block | None:

@@ -1,12 +1,13 @@
 """Collecting pairs into blocks: the innermost loop of every job."""
 
+import math
 from itertools import islice
 from typing import Any
 
 from aiomr.records import keys
 from aiomr.records.blocks import Block
 from aiomr.records.capture import IMMUTABLE, capture
-from aiomr.runner.shapes import Loop, Shape, Side, column_of, loop_for
+from aiomr.runner.shapes import FULL, Loop, Shape, Side, column_of, loop_for
 from aiomr.runner.streams import Pairs, as_pair
 
 # Blocks start small, in case records are huge, and grow to what stays in the processor's cache.
@@ -36,9 +37,16 @@ class Collector:
     def fill(self, pairs: Pairs, rows: int) -> bool:
         """Take up to `rows` pairs, and say whether there may be more."""
         wanted, pairs = len(self.rows) + rows, islice(pairs, rows)
-        while (misfit := self._loop(pairs, self._lists)) is not None:
-            self._widen(as_pair(misfit))
+        while (stop := self._loop(pairs, self._lists, 2 * BLOCK_BYTES)) is not None:
+            if stop is FULL:
+                return True
+            self._widen(as_pair(stop))
         return len(self.rows) == wanted
+
+    def extend(self, pairs: Pairs) -> None:
+        """Take them all."""
+        while self.fill(pairs, MAX_ROWS):
+            pass
 
     def discard_from(self, row: int) -> None:
         for items in self._lists:
@@ -71,9 +79,9 @@ class Collector:
         self._shapes = list(map(Side.widened, self._sides, self._shapes, shapes)) or shapes
         self._loop, count = loop_for(*self._shapes)
         self._hold([[] for _ in range(count)])
-        misfit = self._loop(iter([*held, pair]), self._lists)
+        misfit = self._loop(iter([*held, pair]), self._lists, math.inf)
         assert misfit is None
 
 
-def _no_shape_yet(pairs: Pairs, lists: list[list[Any]]) -> tuple[Any, Any] | None:
+def _no_shape_yet(pairs: Pairs, lists: list[list[Any]], left_bytes: float) -> Any:
     return next(map(as_pair, pairs), None)

@@ -18,7 +18,7 @@ from aiomr.runner.state import Attempt
 
 FAN_IN = 32
 # Sorting holds the records twice, with encoded keys and indices; the next shuffle's buffer needs room too.
-SHARE_OF_BUDGET = 1 / 5
+SHARE_OF_BUDGET = 1 / 6
 MAX_LOAD_BYTES = 512 << 20  # keeps rows far below 2**31, and larger loads sort no faster
 
 Run = deque[Callable[[], Block]]

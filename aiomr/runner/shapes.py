@@ -6,6 +6,7 @@ The loop's source holds only generated names: users' types and field names reach
 """
 
 import functools
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -41,8 +42,11 @@ class Parts(NamedTuple):
 
 Shape = Constant | Kind | Anything | Parts
 
-# Appends the parts of pairs to the lists, until a pair does not fit, and returns that one.
-Loop = Callable[[Pairs, list[list[Any]]], tuple[Any, Any] | None]
+# Appends the parts of pairs to the lists. Returns the first pair that does not fit, or None at their end,
+# or FULL as soon as large values have added up to the given bytes.
+Loop = Callable[[Pairs, list[list[Any]], float], Any]
+FULL = object()
+LARGE_BYTES = 512
 
 
 class Side(NamedTuple):
@@ -96,7 +100,8 @@ def loop_for(key: Shape, value: Shape) -> tuple[Loop, int]:
     source = _Source()
     source.add(key, "key")
     source.add(value, "value")
-    loop = _compiled(tuple(source.checks), tuple(source.takes), tuple(source.kept), len(source.known))
+    keeping = *source.takes, *(f"all_{name}.append({name})" for name in source.kept), *source.weighing
+    loop = _compiled(tuple(source.checks), keeping, tuple(source.kept), len(source.known))
     return functools.partial(loop, source.known), len(source.kept)
 
 
@@ -105,6 +110,7 @@ class _Source:
         self.checks: list[str] = []
         self.takes: list[str] = []  # after every check, and before anything is appended
         self.kept: list[str] = []
+        self.weighing: list[str] = []
         self.known: list[Any] = []
 
     def add(self, shape: Shape, name: str) -> None:
@@ -113,12 +119,18 @@ class _Source:
                 self.checks.append(f"if {name} is not {self._known(value)}: return pair")
             case Kind(kind):
                 self.checks.append(f"if type({name}) is not {self._known(kind)}: return pair")
-                self.kept.append(name)
+                self._keep(name, "len" if kind in (str, bytes) else None)
             case Anything(take):
                 self.takes.append(f"if type({name}) not in IMMUTABLE: {name} = {self._known(take)}({name})")
-                self.kept.append(name)
+                self._keep(name, "getsizeof")
             case Parts(parts, names):
                 self._add_parts(parts, names, name)
+
+    def _keep(self, name: str, measure: str | None) -> None:
+        self.kept.append(name)
+        if measure and name.startswith("value"):
+            spend = f"(left_bytes := left_bytes - {measure}({name})) < 0"
+            self.weighing.append(f"if {measure}({name}) > {LARGE_BYTES} and {spend}: return FULL")
 
     def _add_parts(self, parts: tuple[Shape, ...], names: tuple[str, ...] | None, name: str) -> None:
         members = [f"{name}_{number}" for number in range(len(parts))]
@@ -138,7 +150,7 @@ class _Source:
 
 
 _TEMPLATE = """
-def loop(known, pairs, lists, type=type, tuple=tuple):
+def loop(known, pairs, lists, left_bytes, type=type, tuple=tuple, len=len):
     {known}, = known
     {lists}, = lists
     for pair in pairs:
@@ -155,14 +167,19 @@ def loop(known, pairs, lists, type=type, tuple=tuple):
 
 @functools.lru_cache(maxsize=256)
 def _compiled(
-    checks: tuple[str, ...], takes: tuple[str, ...], kept: tuple[str, ...], known: int
-) -> Callable[..., tuple[Any, Any] | None]:
+    checks: tuple[str, ...], keeping: tuple[str, ...], kept: tuple[str, ...], known: int
+) -> Callable[..., Any]:
     source = _TEMPLATE.format(
         known=", ".join(f"known_{number}" for number in range(known)),
         lists=", ".join(f"all_{name}" for name in kept),
         checks=("\n" + " " * 12).join(checks),
-        keeping=("\n" + " " * 8).join([*takes, *(f"all_{name}.append({name})" for name in kept)]),
+        keeping=("\n" + " " * 8).join(keeping),
     )
-    namespace: dict[str, Any] = {"as_pair": as_pair, "IMMUTABLE": IMMUTABLE}
+    namespace: dict[str, Any] = {
+        "as_pair": as_pair,
+        "IMMUTABLE": IMMUTABLE,
+        "FULL": FULL,
+        "getsizeof": sys.getsizeof,
+    }
     exec(compile(source, f"{__file__}:loop", "exec"), namespace)
     return namespace["loop"]  # type: ignore[no-any-return]

@@ -34,12 +34,14 @@ def write_shuffle(
     attempt: Attempt, blocks: Iterable[Block], step: Shuffle, partitions: int, output: OutputWriter
 ) -> dict[str, Any]:
     """Returns what the scheduler needs to know of the output, as fields of `Done`."""
-    buffer_bytes = min(attempt.work.budget_bytes // 6, MAX_BUFFER_BYTES)
+    most_bytes = min(attempt.work.budget_bytes // 8, MAX_BUFFER_BYTES)
+    # Only combining gains from a large buffer. Otherwise it just has to make frames of a fair size.
+    buffer_bytes = min(most_bytes, max(16 << 20, partitions << 17))
     if isinstance(step, Sort):
         return _write_runs(buffered(blocks, buffer_bytes), step.reverse, partitions, output)
     if isinstance(step, Reduce) and (step.aggregate or step.combine):
         combiner = Combiner(attempt, step)
-        loads: Iterable[Block] = map(combiner.combine, buffered(map(combiner.lift, blocks), buffer_bytes))
+        loads: Iterable[Block] = map(combiner.combine, buffered(map(combiner.lift, blocks), most_bytes))
     else:
         loads = buffered(blocks, buffer_bytes)
     sizes: Counter[int] = Counter()

@@ -3,6 +3,7 @@ import resource
 import pytest
 
 import aiomr
+from aiomr.runner.collector import Collector
 
 
 def test_thousands_of_spills_and_one_hot_key_need_few_open_files(inline, budget):
@@ -40,3 +41,15 @@ def test_a_value_of_150_megabytes(two_workers):
     huge = aiomr.from_items([0]).map(lambda *_: [("k", bytes(150_000_000)), ("other", b"x")])
     found = dict(huge.reduce(lambda key, values: values[0]).collect())
     assert found == {"k": bytes(150_000_000), "other": b"x"}
+
+
+@pytest.mark.parametrize("large", [bytes(1 << 20), [0] * (1 << 17)])
+def test_large_values_after_many_small_ones_do_not_pile_up(large):
+    collector, pairs = (
+        Collector(for_shuffle=False, careful=False),
+        [(0, large[:1])] * 20_000 + [(0, large)] * 100,
+    )
+    remaining, most_large = iter(pairs), 0
+    while collector.fill(remaining, collector.room):
+        most_large = max(most_large, collector.flush().values.to_list().count(large))
+    assert 0 < most_large <= 3

@@ -2,6 +2,7 @@ import io
 import sys
 from datetime import UTC, date, datetime
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -22,6 +23,8 @@ kinds = oracle.uniform_keys | st.sampled_from(
         st.sampled_from([date(2020, 1, 1), datetime(2020, 1, 1), datetime(2020, 1, 1, tzinfo=UTC)]),
         st.sampled_from([{"a": 1, "b": 2}, {"b": 2, "a": 1}, {1: 1}, {True: 1}, {}]),
         st.datetimes(),
+        st.lists(oracle.integers, max_size=3),
+        st.tuples(st.lists(oracle.texts, max_size=2), st.lists(st.floats() | st.none(), max_size=2)),
         st.fixed_dictionaries({"n": oracle.integers, "\ud800": st.lists(st.booleans(), max_size=2)}),
     ]
 )
@@ -38,8 +41,12 @@ def through_a_frame(block, damage=bytes):
 @given(st.lists(lists, min_size=1, max_size=3))
 def test_values_keep_their_exact_type(parts):
     column = concat([Objects(part).typed(1) for part in parts])
-    back = through_a_frame(Block(column, column)).values.to_list()
-    assert oracle.exactly(back) == oracle.exactly([value for part in parts for value in part])
+    values = [value for part in parts for value in part]
+    rows = np.arange(len(values))[::-2]
+    back = through_a_frame(Block(column.slice(len(values) - len(rows), len(values)), column.take(rows)))
+    assert oracle.exactly(back.pairs()) == oracle.exactly(
+        list(zip(values[-len(rows) :], values[::-2], strict=True))
+    )
 
 
 def test_any_flipped_bit_or_cut_is_noticed():
