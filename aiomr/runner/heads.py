@@ -6,6 +6,8 @@ import pickle
 from collections.abc import Iterable, Iterator
 from functools import partial
 
+import numpy as np
+
 from aiomr.formats.contracts import Batch, Reader, Unreadable
 from aiomr.plan.steps import Arrange, Join, Sort
 from aiomr.protocol.attempts import Fault, Range, ShuffleInput
@@ -63,10 +65,10 @@ def read_sorted(attempt: Attempt, step: Sort | Arrange) -> Iterator[Batch]:
 
 def _within(block: Block, wanted: Range, reverse: bool) -> Block:
     """The part of a sorted block that is in a range."""
-    labels = ordinals(block.keys, reverse)
-    if labels[0].as_py() >= wanted.low and (wanted.high is None or labels[-1].as_py() < wanted.high):
+    first, last = ordinals(block.keys.take(np.array([0, len(block) - 1])), reverse).to_pylist()
+    if first >= wanted.low and (wanted.high is None or last < wanted.high):
         return block
-    find = partial(bisect.bisect_left, labels, key=lambda label: label.as_py())
+    find = partial(bisect.bisect_left, ordinals(block.keys, reverse), key=lambda label: label.as_py())
     return block.slice(find(wanted.low), len(block) if wanted.high is None else find(wanted.high))
 
 

@@ -12,6 +12,7 @@ import time
 from typing import NoReturn
 
 import msgspec
+import pyarrow
 
 from aiomr.protocol.attempts import Failed, Fault, Outcome
 from aiomr.protocol.pipe import LENGTH, POSITION_BYTES, Forget, FromRunner, Progress, ToRunner, pack
@@ -20,6 +21,7 @@ from aiomr.protocol.work import Work
 from aiomr.runner import attempt
 
 PROGRESS_EVERY_S = 0.25
+TIGHT_BUDGET_BYTES = 1 << 30
 
 _decode = msgspec.msgpack.Decoder(ToRunner).decode
 
@@ -57,6 +59,9 @@ class _Link:
     def do(self, work: Work) -> None:
         self._attempt = work.assignment.id
         self._busy.set()
+        if work.budget_bytes < TIGHT_BUDGET_BYTES:
+            # Arrow's own allocator is faster, but keeps what it has freed where NumPy cannot use it.
+            pyarrow.set_memory_pool(pyarrow.system_memory_pool())
         pid = os.getpid()
         outcome = attempt.execute(work, self)
         _flush_log()

@@ -36,7 +36,7 @@ def write_shuffle(
     """Returns what the scheduler needs to know of the output, as fields of `Done`."""
     most_bytes = min(attempt.work.budget_bytes // 8, MAX_BUFFER_BYTES)
     # Only combining gains from a large buffer. Otherwise it just has to make frames of a fair size.
-    buffer_bytes = min(most_bytes, max(16 << 20, partitions << 17))
+    buffer_bytes = min(most_bytes, max(48 << 20, partitions << 17))
     if isinstance(step, Sort):
         return _write_runs(buffered(blocks, buffer_bytes), step.reverse, partitions, output)
     if isinstance(step, Reduce) and (step.aggregate or step.combine):
@@ -123,7 +123,7 @@ def _write_runs(
     for load in loads:
         run = load.take(key_order(load.keys, reverse))
         size_bytes = cost_bytes(run)
-        frames = list(slices(run, min(max(size_bytes // (8 * partitions), 32 << 10), 8 << 20)))
+        frames = list(slices(run, min(max(size_bytes // (6 * partitions), 64 << 10), 8 << 20)))
         ends = np.cumsum([len(frame) for frame in frames])
         firsts, lasts = (_labels(run, rows, reverse) for rows in (np.r_[0, ends[:-1]], ends - 1))
         for frame, first, last in zip(frames, firsts, lasts, strict=True):

@@ -21,7 +21,6 @@ def runner_environment() -> dict[str, str]:
     environment.setdefault("MALLOC_TRIM_THRESHOLD_", str(32 << 20))
     environment.pop("AIOMR_TOKEN", None)
     environment.pop("AIOMR_URL", None)
-    environment.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # so that it and NumPy share what is freed
     jemalloc = filter(None, [environment.get("JE_ARROW_MALLOC_CONF"), "background_thread:false"])
     return environment | {
         "AIOMR_RUNNER": "1",
