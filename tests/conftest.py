@@ -16,7 +16,7 @@ settings.register_profile(
 )
 settings.load_profile("aiomr")
 
-# A shell starts background jobs with SIGINT ignored, and the programs that tests interrupt would inherit that.
+# A shell starts background jobs with SIGINT ignored, which the programs that tests interrupt would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
