@@ -1,6 +1,5 @@
-"""How the planning task gets a program from each kind of submission. See `runner.planning.Loader`."""
+"""How the planning task gets a program from what is not one yet. See `runner.planning.Loader`."""
 
-import dataclasses
 import json
 
 import msgspec
@@ -11,14 +10,10 @@ from aiomr.api.sources import from_pairs, from_reader
 from aiomr.client.shipping import modules_in, pack
 from aiomr.formats import readers, writers
 from aiomr.plan.flow import Flow, ReadShuffle
-from aiomr.plan.program import Keep, Program, Write, load_program
+from aiomr.plan.program import Keep, Program, Write
 from aiomr.protocol.jobs import JobFile, Rendering
 from aiomr.runner.planning import Loaded
 from aiomr.runner.workspace import Workspace, unpacked
-
-
-def load_submitted(program: bytes, data: bytes, job_dir: str) -> Loaded:
-    return Loaded(load_program(program, data), as_submitted=True)
 
 
 def load_rendering(program: bytes, data: bytes, job_dir: str) -> Loaded:
@@ -47,6 +42,6 @@ def _with_partitions(flow: Flow, partitions: int) -> Flow:
     segments = list(flow.segments)
     for number, segment in enumerate(segments):
         if isinstance(head := segment.head, ReadShuffle) and not head.step.partitions:
-            step = dataclasses.replace(head.step, partitions=partitions)
-            segments[number] = dataclasses.replace(segment, head=ReadShuffle(step, head.sides))
+            step = msgspec.structs.replace(head.step, partitions=partitions)
+            segments[number] = msgspec.structs.replace(segment, head=ReadShuffle(step, head.sides))
     return Flow(tuple(segments), flow.ends)

@@ -18,7 +18,7 @@ from aiomr.protocol.jobs import BlobName, Options, Submission, new_job_id
 if TYPE_CHECKING:
     from aiomr.api.job import Job
 
-PROGRAM_LOADER = "aiomr.api.loaders:load_submitted"
+PROGRAM_LOADER = "aiomr.runner.planning:load_submitted"
 
 FilePath = str | os.PathLike[str]
 

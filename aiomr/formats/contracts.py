@@ -6,15 +6,16 @@ building one checks its options but touches no data, and imports neither NumPy n
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
 
 if TYPE_CHECKING:
     from aiomr.records.blocks import Block
 
 
-@dataclass(frozen=True, slots=True)
-class Portion:
+class Portion(Struct, frozen=True):
     """One split of an input."""
 
     split: Any  # picklable, and handed back to `Reader.read`
@@ -22,24 +23,21 @@ class Portion:
     hosts: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Listing:
+class Listing(Struct, frozen=True):
     portions: list[Portion]
     size_bytes: int  # of the whole input, about as it is uncompressed; never depends on how it was split
     fingerprint: str  # changes when the input or the way it is parsed does, but not with the splits
-    notes: list[str] = field(default_factory=list)  # warnings for the user
+    notes: list[str] = []  # warnings for the user
 
 
-@dataclass(frozen=True, slots=True)
-class Place:
+class Place(Struct, frozen=True):
     """Where a record was read."""
 
     path: str | None = None
     line: int | None = None  # from 1, in the whole file; the row, for formats without lines
 
 
-@dataclass(frozen=True, slots=True)
-class Unreadable:
+class Unreadable(Struct, frozen=True):
     """A record that could not be decoded or parsed. It fails the job unless it may be skipped."""
 
     row: int  # how many of the batch's good records come before it

@@ -47,7 +47,8 @@ class Output(ABC):
 
     def exists(self) -> UsageError:
         return UsageError(
-            f"{self.path} already exists; pass overwrite=True to replace it, or choose another path"
+            f"{self.path} already exists; "
+            "replace it with overwrite=True (--overwrite), or choose another path"
         )
 
     def overtaken(self) -> UsageError:

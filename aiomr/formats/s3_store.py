@@ -19,7 +19,7 @@ try:
     from obstore.auth.boto3 import Boto3CredentialProvider
     from obstore.store import S3Store
 except ModuleNotFoundError:
-    raise UsageError("s3:// paths need `pip install 'aiomr[s3]'` on every worker") from None
+    raise UsageError("s3:// paths need aiomr installed with its `s3` extra, on every worker") from None
 
 # botocore renews credentials ten minutes before they end.
 _CREDENTIALS_TTL = timedelta(minutes=9)

@@ -1,7 +1,9 @@
 """Steps fused into segments. A segment runs within one task, and shuffles connect segments."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+
+from msgspec import Struct
+from msgspec.structs import astuple, replace
 
 from aiomr.formats.contracts import Reader
 from aiomr.plan.packed import Packed
@@ -11,26 +13,22 @@ from aiomr.protocol.errors import UsageError
 MAX_SEGMENTS = 1000
 
 
-@dataclass(frozen=True, slots=True)
-class Read:
+class Read(Struct, frozen=True):
     reader: Reader | Packed
     needs: Packed | None = None  # the modules that its records need
     custom: bool = False  # reading runs the user's code
 
 
-@dataclass(frozen=True, slots=True)
-class ReadKept:
+class ReadKept(Struct, frozen=True):
     job: str
 
 
-@dataclass(frozen=True, slots=True)
-class ReadShuffle:
+class ReadShuffle(Struct, frozen=True):
     step: Shuffle
     sides: tuple[tuple[int, ...], ...]  # the segments that feed it: two sides for a join, else one
 
 
-@dataclass(frozen=True, slots=True)
-class Segment:
+class Segment(Struct, frozen=True):
     head: Read | ReadKept | ReadShuffle
     steps: tuple[Step, ...] = ()
 
@@ -43,12 +41,10 @@ class Segment:
     def packed(self) -> Iterator[Packed]:
         head = self.head.step if isinstance(self.head, ReadShuffle) else self.head
         for part in (head, *self.steps):
-            values = (getattr(part, field.name) for field in fields(part))
-            yield from (value for value in values if isinstance(value, Packed))
+            yield from (value for value in astuple(part) if isinstance(value, Packed))
 
 
-@dataclass(frozen=True, slots=True)
-class Flow:
+class Flow(Struct, frozen=True):
     """A flat list, so that a long chain needs no deep recursion. Segments read only earlier ones."""
 
     segments: tuple[Segment, ...]

@@ -2,26 +2,25 @@
 
 import importlib
 import pickle
-from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec import Struct
 
-@dataclass(frozen=True, slots=True)
-class Module:
+
+class Module(Struct, frozen=True):
     """A module of the user's own, which workers do not have."""
 
     path: str  # on the client, or relative to the task's working folder; for a namespace package, its folder
     source: bytes | None  # None for a namespace package
 
 
-@dataclass(frozen=True, slots=True)
-class Packed:
+class Packed(Struct, frozen=True):
     data: bytes
-    modules: dict[str, Module] = field(default_factory=dict)
+    modules: dict[str, Module] = {}
     # The plain variables of those modules, pickled: the script may have set them after importing.
-    variables: dict[tuple[str, str], bytes] = field(default_factory=dict)
+    variables: dict[tuple[str, str], bytes] = {}
     # For tracebacks: the text of functions that travel without their file, by file name and line number.
-    lines: dict[tuple[str, int], str] = field(default_factory=dict)
+    lines: dict[tuple[str, int], str] = {}
     behaviour: str = ""  # of a partitioning function: the same in every run of an unchanged script
     has_classes: bool = False  # that travel whole
 

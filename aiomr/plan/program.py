@@ -4,9 +4,9 @@ import itertools
 import pickle
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
 import msgspec
+from msgspec import Struct
 
 from aiomr.plan.flow import Flow
 from aiomr.plan.packed import Module, Packed
@@ -16,29 +16,25 @@ from aiomr.protocol.jobs import Encoding
 PYTHON = "{}.{}".format(*sys.version_info)
 
 
-@dataclass(frozen=True, slots=True)
-class Keep:
+class Keep(Struct, frozen=True):
     encoding: Encoding = "columns"
     limit: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Discard:
+class Discard(Struct, frozen=True):
     """The records are only counted."""
 
 
-@dataclass(frozen=True, slots=True)
-class Write:
+class Write(Struct, frozen=True):
     writer: Packed
 
 
-@dataclass(frozen=True, slots=True)
-class Program:
+class Program(Struct, frozen=True):
     flow: Flow
     ending: Keep | Discard | Write
-    files: dict[str, bytes] = field(default_factory=dict)  # for the task's working folder
+    files: dict[str, bytes] = {}  # for the task's working folder
     client_dir: str | None = None  # the working folder if there are no files, and workers have it too
-    modules: dict[str, Module] = field(default_factory=dict)  # among `files`
+    modules: dict[str, Module] = {}  # among `files`
 
     def all_modules(self) -> dict[str, Module]:
         shipped = {name: module for packed in self.packed() for name, module in packed.modules.items()}

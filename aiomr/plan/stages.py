@@ -2,10 +2,10 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import msgspec
+from msgspec import Struct
 
 from aiomr.formats.contracts import Listing, Writer
 from aiomr.formats.deferred import DeferredWriter
@@ -21,7 +21,7 @@ from aiomr.records.pickling import dumps
 MIB = 1 << 20
 
 
-class Params(msgspec.Struct, frozen=True, omit_defaults=True):
+class Params(Struct, frozen=True, omit_defaults=True):
     """What the tasks of one stage do."""
 
     # records: run a segment or, with none, pass kept records on.
@@ -35,7 +35,7 @@ class Params(msgspec.Struct, frozen=True, omit_defaults=True):
     partitions: int = 0  # of that shuffle
 
 
-class Origin(msgspec.Struct, frozen=True):
+class Origin(Struct, frozen=True):
     """What is known of some records before they are computed. It is a plan's `meta`."""
 
     sizes: dict[str, int]  # of the inputs that they come from, by fingerprint, so that each counts once
@@ -43,8 +43,7 @@ class Origin(msgspec.Struct, frozen=True):
     modules: dict[str, Module] = {}  # of the job that made them, which their classes may come from
 
 
-@dataclass(frozen=True, slots=True)
-class Listed:
+class Listed(Struct, frozen=True):
     listing: Listing
     path_keys: bool
 
@@ -53,8 +52,8 @@ def default_partitions(step: Shuffle, size_bytes: int) -> int:
     """Follows the input alone, so that the order of the output is the same on any cluster."""
     if size_bytes < MIB and isinstance(step, Reduce) and step.built_in:
         return 1
-    # 8 up to 128 MiB, 32 for 2 GiB, and from 8 GiB on, one for each 128 MiB.
-    wanted = max(8 * math.sqrt(size_bytes / (128 * MIB)), size_bytes / (128 * MIB), 8)
+    # Small partitions need no spill, but the number of frames grows as maps times partitions.
+    wanted = max(8, min(size_bytes / (16 * MIB), 256), size_bytes / (128 * MIB))
     return min(4 * math.ceil(wanted / 4), 16_384)
 
 

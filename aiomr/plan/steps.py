@@ -1,35 +1,32 @@
 """The steps of a dataset, as plain descriptions. The runner carries them out."""
 
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from aiomr.plan.packed import Packed
 
 # Steps that work within a task.
 
 
-@dataclass(frozen=True, slots=True)
-class Map:
+class Map(Struct, frozen=True):
     function: Packed
 
 
-@dataclass(frozen=True, slots=True)
-class AsyncMap:
+class AsyncMap(Struct, frozen=True):
     function: Packed
     concurrency: int
     rate_per_s: float | None
     id: str  # one rate for the step, however many branches of a union it is fused into
 
 
-@dataclass(frozen=True, slots=True)
-class MapBatches:
+class MapBatches(Struct, frozen=True):
     function: Packed
     batch_size: int | None
     format: Literal["arrow", "pairs"]
 
 
-@dataclass(frozen=True, slots=True)
-class MapTask:
+class MapTask(Struct, frozen=True):
     """`function` takes an iterator of all of a task's blocks, and returns an iterator of blocks."""
 
     function: Packed
@@ -40,8 +37,7 @@ Step = Map | AsyncMap | MapBatches | MapTask
 # Steps that need a shuffle.
 
 
-@dataclass(frozen=True, slots=True)
-class Reduce:
+class Reduce(Struct, frozen=True):
     function: Packed  # a function or an Aggregate
     partitions: int | None = None
     combine: Packed | None = None
@@ -51,20 +47,17 @@ class Reduce:
     built_in: bool = False  # an aggregate that runs none of the user's code
 
 
-@dataclass(frozen=True, slots=True)
-class Sort:
+class Sort(Struct, frozen=True):
     reverse: bool
     partitions: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Join:
+class Join(Struct, frozen=True):
     how: Literal["inner", "left", "right", "outer"]
     partitions: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Arrange:
+class Arrange(Struct, frozen=True):
     """Hash records into partitions and sort each by key, without grouping them."""
 
     partitions: int | None = None

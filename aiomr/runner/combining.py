@@ -10,9 +10,7 @@ from aiomr.records.blocks import Block
 from aiomr.records.columns import Objects
 from aiomr.records.groups import Groups, distinct, gather, may_repeat
 from aiomr.runner.aggregating import folding
-from aiomr.runner.calls import NOT_THE_RECORD
-from aiomr.runner.collector import Collector
-from aiomr.runner.faults import TaskFailure
+from aiomr.runner.calls import Calls
 from aiomr.runner.grouped import units_of
 from aiomr.runner.state import Attempt
 from aiomr.runner.streams import reducing
@@ -33,6 +31,8 @@ class Combiner:
         # Only the reducer sees all of a key, and so can skip it whole.
         if attempt.may_skip or attempt.options.record_timeout_s:
             self._function = None
+        who = "reducer" if self._folding else "combiner"
+        self._calls = Calls(attempt, reducing(self._function), who, for_shuffle=True)
         self._vectorised = bool(self._folding and self._folding.kernel)
 
     def lift(self, block: Block) -> Block:
@@ -64,27 +64,8 @@ class Combiner:
         )
         self._attempt.context.combining = True
         try:
-            blocks += self._results(chosen)
+            for units, _ in units_of(self._attempt, chosen):
+                blocks += (block.typed() for block in self._calls.run(units))
         finally:
             self._attempt.context.combining = False
         return Block.concat(blocks)
-
-    def _results(self, groups: Groups) -> list[Block]:
-        attempt, blocks = self._attempt, []
-        collector = Collector(for_shuffle=True, careful=False)
-        for units, _ in units_of(attempt, groups):
-            rows = iter(range(len(units.keys)))
-            pairs = reducing(self._function)((units.keys[row], units.values[row]) for row in rows)
-            try:
-                while collector.fill(pairs, collector.room):
-                    blocks.append(collector.flush().typed())
-            except NOT_THE_RECORD:
-                raise
-            except BaseException as error:
-                if attempt.on_error:
-                    attempt.on_error(error)
-                who = "reducer" if self._folding else "combiner"
-                raise TaskFailure(
-                    units.fault(next(rows, len(units.keys)) - 1, who, error, attempt.job.lines)
-                ) from None
-        return [*blocks, collector.flush().typed()] if collector.rows else blocks

@@ -22,7 +22,7 @@ REQUEST = struct.Struct("<q")
 # The runner's number, its exit code (minus the signal, if one ended it), and whether it had been stopped.
 ENDED = struct.Struct("<qi?")
 
-PRELOADED = ("aiomr.runner.serve", "aiomr.runner.attempt", "aiomr.api.loaders")
+PRELOADED = ("aiomr.runner.serve", "aiomr.runner.attempt")
 MAX_STOPPED_S = 2.0
 
 

@@ -8,7 +8,7 @@ import msgspec
 
 from aiomr.formats.contracts import Listing, Reader
 from aiomr.plan.flow import Read, Segment
-from aiomr.plan.program import Program, Write, dump_program
+from aiomr.plan.program import Program, Write, dump_program, load_program
 from aiomr.plan.stages import Listed, Planner, origins, result_origin
 from aiomr.plan.steps import AsyncMap
 from aiomr.protocol.attempts import Planned
@@ -26,6 +26,10 @@ Loader = Callable[[bytes, bytes, str], Loaded]  # takes the `program` and `data`
 
 ASYNC_SPLIT_BYTES = 256 << 10
 MAX_ASYNC_SLOTS = 2500
+
+
+def load_submitted(program: bytes, data: bytes, job_dir: str) -> Loaded:
+    return Loaded(load_program(program, data), as_submitted=True)
 
 
 def plan(work: Work, in_place: bool) -> Planned:

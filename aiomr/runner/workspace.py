@@ -5,6 +5,7 @@ are in `sys.modules` only while one of its attempts runs.
 """
 
 import contextlib
+import functools
 import os
 import shutil
 import sys
@@ -14,10 +15,16 @@ from importlib.abc import SourceLoader
 from importlib.machinery import ModuleSpec
 from importlib.util import spec_from_file_location
 from pathlib import Path, PurePosixPath
-from types import ModuleType
+from types import CodeType, ModuleType
 
 from aiomr.plan.packed import Module
 from aiomr.protocol.errors import UsageError
+
+
+@functools.lru_cache(maxsize=1024)
+def _compiled(source: bytes, path: str) -> CodeType:
+    """Each job imports its modules afresh, but they seldom change between jobs."""
+    return compile(source, path, "exec", dont_inherit=True)
 
 
 class _Loader(SourceLoader):
@@ -29,6 +36,9 @@ class _Loader(SourceLoader):
 
     def get_data(self, path: str) -> bytes:
         return self._source if path == self._path else Path(path).read_bytes()
+
+    def get_code(self, name: str) -> CodeType:
+        return _compiled(self._source, self._path)
 
     def line(self, number: int) -> str:
         return b"".join(self._source.split(b"\n")[number - 1 : number]).decode(errors="replace")

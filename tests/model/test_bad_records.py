@@ -1,3 +1,5 @@
+import os
+
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
@@ -132,3 +134,13 @@ def test_partition_by_is_named_when_it_gives_what_cannot_be_hashed():
     records = aiomr.from_pairs([("a b", 1)]).reduce(aiomr.Sum(), partition_by=str.split)
     with pytest.raises(aiomr.JobFailed, match=r"(?s)partition_by failed on key 'a b'.*type list"):
         records.collect(retries=0)
+
+
+def test_the_key_that_crashes_a_combiner_is_named():
+    def total(key, values):
+        return os._exit(3) if key == "b" else sum(values)
+
+    records = aiomr.from_pairs([("a", 1), ("b", 1), ("b", 2)], splits=1).reduce(total, combine=total)
+    with pytest.raises(aiomr.JobFailed, match=r"(?s)combiner failed on key 'b'.*exit status 3"):
+        records.collect()
+    assert records.collect(skip_bad_records=1) == [("a", 1)]
