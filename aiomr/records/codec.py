@@ -13,6 +13,7 @@ from aiomr.protocol.frames import Bytes, Frame, pack_frame
 from aiomr.records import arrow
 from aiomr.records.blocks import Block
 from aiomr.records.columns import Column, Fields, Lists, Numbers, Objects, Repeated, Strings
+from aiomr.records.instances import Instances
 from aiomr.records.pickling import dumps
 
 
@@ -53,6 +54,8 @@ def _pack(column: Column, buffers: list[Bytes]) -> list[Any]:
         case Lists(bounds, items):
             _add(buffers, np.diff(bounds))
             return ["lists", _pack(items, buffers)]
+        case Instances(kind, state):
+            return ["instances", _pack(state, buffers), _add(buffers, dumps(kind))]
         case Repeated(value):
             return ["repeated", _add(buffers, pickle.dumps(value, 5))]
     return ["objects", _add(buffers, dumps(column.to_list()))]
@@ -88,6 +91,9 @@ class _Reader:
                 items = _Reader(self._body, int(lengths.sum()))
                 column, self._body = items.column(layout), items._body
                 return Lists.of(lengths, column)
+            case ["instances", layout, size]:
+                state = self.column(layout)
+                return Instances(pickle.loads(self._next(size)), state)
             case ["repeated", size]:
                 return Repeated(pickle.loads(self._next(size)), self._rows)
         return Objects(pickle.loads(self._next(layout[1])))

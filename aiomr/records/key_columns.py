@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from aiomr.records import arrow, keys
 from aiomr.records.columns import Column, Fields, Numbers, Repeated, Strings
+from aiomr.records.instances import Instances
 
 _NUMBER = np.dtype([("tag", "u1"), ("floor", ">u8"), ("whole", ">u2"), ("flag", "u1")])
 _NUMBER_TAGS = {"<M8[D]": keys.DATE, "<M8[us]": keys.DATETIME}
@@ -34,6 +35,10 @@ def encode(column: Column, nested: bool = False) -> Any:
             return _numbers(array)
         case Fields(fields, None):
             return _joined(keys.TUPLE, *(encode(field, nested=True) for field in fields), keys.END)
+        case Instances(kind):
+            keys.encode(column.slice(0, 1).to_list()[0] if column else None)  # refuses a class that is no key
+            head = keys.TUPLE if issubclass(kind, tuple) else keys.RECORD + keys.class_name(kind)
+            return _joined(head, *(encode(field, nested=True) for field in column.fields), keys.END)
         case Repeated():
             return encode(column.spread(), nested)
     return pa.array(_one_by_one(column.to_list(), nested), arrow.BINARY)

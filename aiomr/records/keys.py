@@ -201,8 +201,7 @@ def _uncommon(key: Any) -> bytes:
     for base, encoder in _ENCODERS.items():
         if isinstance(key, base):
             return encoder(key)
-    # A class from the script has a new identity in every process, so it goes by its name.
-    name = _nested_string(f"{kind.__module__}.{kind.__qualname__}")
+    name = class_name(kind)
     if isinstance(key, Enum):
         place = key.value if isinstance(key, Flag) else kind._member_names_.index(key.name)
         return MEMBER + name + _number(place)
@@ -214,6 +213,11 @@ def _uncommon(key: Any) -> bytes:
         kind, "@dataclass(frozen=True)" if params else "a str, a number or a tuple of them"
     )
     raise BadKey(f"a key cannot be of type {kind.__qualname__}, as {reprlib.repr(key)} is: use {instead}")
+
+
+def class_name(kind: type) -> bytes:
+    """A class from the script has a new identity in every process, so it goes by its name."""
+    return _nested_string(f"{kind.__module__}.{kind.__qualname__}")
 
 
 def _refuse_own_equality(key: Any) -> None:

@@ -13,6 +13,7 @@ from aiomr.records.blocks import Block
 from aiomr.records.capture import IMMUTABLE, capture
 from aiomr.records.columns import Column, Fields, Indices, Objects, Repeated, concat
 from aiomr.records.groups import Groups
+from aiomr.records.instances import Instances
 from aiomr.runner.collector import BLOCK_BYTES, MAX_ROWS
 from aiomr.runner.faults import shown
 from aiomr.runner.scratch import Streamed
@@ -87,7 +88,7 @@ def _picked(values: Column, rows: Indices, present: Any, reused: Any) -> Column:
 
 
 def _holds_objects(column: Column) -> bool:
-    if isinstance(column, Fields):
+    if isinstance(column, Fields | Instances):
         return any(map(_holds_objects, column.fields))
     return isinstance(column, Objects) and not IMMUTABLE.issuperset(map(type, column.items))
 

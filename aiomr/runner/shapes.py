@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from aiomr.records.capture import IMMUTABLE
 from aiomr.records.columns import MAX_DEPTH, MAX_FIELDS, Column, Fields, Objects, Repeated
+from aiomr.records.instances import Instances, is_plain_dataclass, is_plain_named_tuple
 from aiomr.runner.streams import Pairs, as_pair
 
 
@@ -34,10 +35,11 @@ class Anything(NamedTuple):
 
 
 class Parts(NamedTuple):
-    """A tuple or, with `names`, a dict."""
+    """A tuple or named tuple or, with `names`, a dict or dataclass."""
 
     parts: tuple["Shape", ...]
-    names: tuple[str, ...] | None = None
+    names: tuple[str, ...] | None
+    kind: type
 
 
 Shape = Constant | Kind | Anything | Parts
@@ -62,20 +64,32 @@ class Side(NamedTuple):
         # Only objects whose identity follows from their value, so that every run finds the same shape.
         if self.constants and (item is None or kind is bool or (kind is int and 0 <= item <= 256)):
             return Constant(item)
-        if kind in (tuple, dict) and 0 < len(item) <= MAX_FIELDS and depth < MAX_DEPTH:
-            if kind is tuple:
-                return Parts(tuple(self.shape_of(part, depth + 1) for part in item))
-            if self.dicts and all(type(name) is str for name in item):
-                return Parts(tuple(self.shape_of(part, depth + 1) for part in item.values()), tuple(item))
+        state = self._state_of(item)
+        if state and len(state) <= MAX_FIELDS and depth < MAX_DEPTH:
+            names = tuple(state) if type(state) is dict else None
+            parts = (self.shape_of(part, depth + 1) for part in (state.values() if names else state))
+            return Parts(tuple(parts), names, kind)
         return Kind(kind) if self.trusted or kind in IMMUTABLE else Anything(self.take)
+
+    def _state_of(self, item: Any) -> Any:
+        """The tuple or dict that an item can be rebuilt from, if there is one."""
+        kind = type(item)
+        if kind is tuple:
+            return item
+        if kind is dict:
+            return item if self.dicts and all(type(name) is str for name in item) else None
+        if kind in IMMUTABLE or not ((named := is_plain_named_tuple(kind)) or is_plain_dataclass(item)):
+            return None
+        self.take(item)  # raises, while the record is known, if its class cannot be kept
+        return tuple(item) if named else vars(item)
 
     def widened(self, old: Shape, new: Shape) -> Shape:
         """A shape that fits both. It can be widened only a few times."""
         match old, new:
             case Constant(a), Constant(b) if a is b:
                 return old
-            case Parts(a, names), Parts(b, other_names) if len(a) == len(b) and names == other_names:
-                return Parts(tuple(map(self.widened, a, b)), names)
+            case Parts(a, names, whole), Parts(b) if len(a) == len(b) and old[1:] == new[1:]:
+                return Parts(tuple(map(self.widened, a, b)), names, whole)
         kind = _kind_of(old)
         return Kind(kind) if kind and kind is _kind_of(new) else Anything(self.take)
 
@@ -90,8 +104,9 @@ def column_of(shape: Shape, lists: Iterator[list[Any]], rows: int) -> Column:
     match shape:
         case Constant(value):
             return Repeated(value, rows)
-        case Parts(parts, names):
-            return Fields([column_of(part, lists, rows) for part in parts], names)
+        case Parts(parts, names, kind):
+            fields = Fields([column_of(part, lists, rows) for part in parts], names)
+            return fields if kind in (tuple, dict) else Instances(kind, fields)
     return Objects(next(lists), _kind_of(shape))
 
 
@@ -123,8 +138,8 @@ class _Source:
             case Anything(take):
                 self.takes.append(f"if type({name}) not in IMMUTABLE: {name} = {self._known(take)}({name})")
                 self._keep(name, "getsizeof")
-            case Parts(parts, names):
-                self._add_parts(parts, names, name)
+            case Parts():
+                self._add_parts(shape, name)
 
     def _keep(self, name: str, measure: str | None) -> None:
         self.kept.append(name)
@@ -132,9 +147,12 @@ class _Source:
             spend = f"(left_bytes := left_bytes - {measure}({name})) < 0"
             self.weighing.append(f"if {measure}({name}) > {LARGE_BYTES} and {spend}: return FULL")
 
-    def _add_parts(self, parts: tuple[Shape, ...], names: tuple[str, ...] | None, name: str) -> None:
+    def _add_parts(self, shape: Parts, name: str) -> None:
+        parts, names, kind = shape
         members = [f"{name}_{number}" for number in range(len(parts))]
-        self.checks.append(f"if type({name}) is not {'dict' if names else 'tuple'}: return pair")
+        self.checks.append(f"if type({name}) is not {self._known(kind)}: return pair")
+        if names and kind is not dict:
+            self.checks.append(f"{name} = {name}.__dict__")
         if names:
             self.checks.append(f"{', '.join(members)}, = {name}")
             for member, field in zip(members, map(self._known, names), strict=True):
