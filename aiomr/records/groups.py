@@ -68,11 +68,15 @@ def may_repeat(keys: Column, times: float) -> bool:
     return 2 * repeats * len(keys) >= rows**2 * min(times - 1, 4)
 
 
-def gather(keys: Column, codes: Indices, values: Column) -> Groups:
+def _gather(keys: Column, codes: Indices, values: Column) -> Groups:
     """Group `values` by what `distinct` returned."""
     bounds = np.zeros(len(keys) + 1, np.int64)
     np.cumsum(np.bincount(codes, minlength=len(keys)), out=bounds[1:])
     return Groups(keys, bounds, values if isinstance(values, Repeated) else values.take(code_order(codes)))
+
+
+def unsorted_groups(block: Block) -> Groups:
+    return sorted_groups(block) if _is_narrow(block.keys) else _gather(*distinct(block.keys), block.values)
 
 
 def sorted_groups(block: Block) -> Groups:
@@ -83,7 +87,7 @@ def sorted_groups(block: Block) -> Groups:
     order = key_order(keys)
     ranks = np.empty(len(keys), np.int32)
     ranks[order] = np.arange(len(keys), dtype=np.int32)
-    return gather(keys.take(order), ranks.take(codes), block.values)
+    return _gather(keys.take(order), ranks.take(codes), block.values)
 
 
 def adjacent_groups(block: Block) -> Groups:

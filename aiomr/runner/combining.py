@@ -8,7 +8,7 @@ from aiomr.plan.aggregates import Aggregate
 from aiomr.plan.steps import Reduce
 from aiomr.records.blocks import Block
 from aiomr.records.columns import Objects
-from aiomr.records.groups import Groups, distinct, gather, may_repeat
+from aiomr.records.groups import Groups, may_repeat, unsorted_groups
 from aiomr.runner.aggregating import folding
 from aiomr.runner.calls import Calls
 from aiomr.runner.grouped import units_of
@@ -40,16 +40,15 @@ class Combiner:
 
     def combine(self, block: Block) -> Block:
         worth = WORTH_A_KERNEL if self._vectorised or isinstance(block.values, Objects) else WORTH_CALLS
-        small = len(block) <= FEW_ROWS
         if not (self._function or self._vectorised) or not may_repeat(block.keys, worth):
             return block
-        keys, codes = distinct(block.keys)
-        if not small and len(block) < len(keys) * WORTH_A_KERNEL:
-            return block
-        groups = gather(keys, codes, block.values)
+        groups = unsorted_groups(block)
         if self._folding and (values := self._folding.combined(groups)):
-            return Block(keys, values)
-        return self._called(groups, 1 if small else worth) if self._function else block
+            return Block(groups.keys, values)
+        least_values = 1 if len(block) <= FEW_ROWS else worth
+        if not self._function or groups.sizes().max() < least_values:
+            return block
+        return self._called(groups, least_values)
 
     def _called(self, groups: Groups, least_values: float) -> Block:
         """Keys with only a few values are passed on as they are."""
