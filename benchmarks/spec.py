@@ -91,7 +91,6 @@ class Suite:
     # In place of `engines.ENGINES[name].start`.
     starts: Mapping[str, Callable[[], AbstractContextManager[Any]]] = field(default_factory=dict)
     labels: Mapping[str, str] = field(default_factory=dict)  # in place of `engines.ENGINES[name].label`
-    on_request: Sequence[str] = ()  # engines that run only when --engines names them
     mean_speedup: float | None = None  # a target for the geometric mean of the jobs' first targets
 
     @property

@@ -108,7 +108,7 @@ NUMBERS = Input(repeating_numbers, 2_000_000)
 SUITE = Suite(
     "Shapes of data",
     "Only aiomr is short of memory in `spill`. Dask's `foldby` leaves one partition, so the rest of `chain` "
-    "runs there with no shuffle. Ray Data runs here only when `--engines` names it.",
+    "runs there with no shuffle.",
     [
         job(
             "ten-keys",
@@ -167,5 +167,4 @@ SUITE = Suite(
         ),
     ],
     rank=2,
-    on_request=["ray"],
 )
