@@ -131,6 +131,7 @@ def measure(child: EngineProcess, job: Job, column: str, settings: Settings, bes
 def engines_to_run(suite: Suite, settings: Settings) -> list[str]:
     names = []
     for name in dict.fromkeys(map(engine_of, suite.columns)):
+        if settings.engines and name not in settings.engines:
             continue
         if (package := engine(name).package) and not importlib.util.find_spec(package):
             print(f"{package} is not installed: left out", file=sys.stderr)
